@@ -1,0 +1,78 @@
+"""A cleaned graph, a split of its nodes, and an attacked version of its edges."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from bench.hashing import digest
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Sorted, disjoint positions of the training, validation and test nodes."""
+
+    name: str
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.train, self.val, self.test)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """An undirected, unweighted graph without self-loops, with a class for some or all nodes."""
+
+    name: str
+    adjacency: sp.csr_array
+    features: sp.csr_array | None
+    labels: np.ndarray  # positions in `class_names`, or UNLABELLED
+    node_ids: np.ndarray  # as the source named them
+    class_names: tuple[str, ...]
+    split: Split | None = None  # the source's own
+    notes: tuple[str, ...] = ()  # what was read, and what cleaning did
+    synthetic: bool = False
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_edges(self) -> int:
+        return self.adjacency.nnz // 2
+
+    @property
+    def n_features(self) -> int:
+        return 0 if self.features is None else self.features.shape[1]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.adjacency, self.features, self.labels, len(self.class_names))
+
+    def __repr__(self) -> str:
+        return (
+            f"Graph({self.name!r}: {self.n_nodes:,} nodes, {self.n_edges:,} edges, "
+            f"{self.n_features:,} features, {len(self.class_names)} classes)"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Attacked:
+    """The edges after an attack. They are only meaningful with the split that the attack was aimed at."""
+
+    attack: str
+    rate: float
+    adjacency: sp.csr_array
+    split: Split
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.adjacency, self.split.digest)

@@ -1,0 +1,68 @@
+"""The few operations on SciPy matrices that every layer needs."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+_ENTRIES_AT_ONCE = 4_000_000
+
+
+def canonical(matrix: Any) -> sp.csr_array:
+    """A float32 CSR copy with sorted indices and no stored zeros, so that equal content hashes equally."""
+    result = sp.csr_array(matrix, dtype=np.float32, copy=True)
+    result.sum_duplicates()
+    result.eliminate_zeros()
+    return result
+
+
+def identity(size: int) -> sp.csr_array:
+    return sp.eye_array(size, dtype=np.float32, format="csr")
+
+
+def row_indices(matrix: sp.csr_array) -> np.ndarray:
+    """The row of each stored value."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
+    return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def undirected(first: np.ndarray, second: np.ndarray, size: int) -> sp.csr_array:
+    """The symmetric 0/1 matrix of these pairs, without self-loops."""
+    distinct = first != second
+    ends = np.stack([first[distinct], second[distinct]])
+    both_ways = np.concatenate([ends, ends[::-1]], axis=1)
+    matrix = sp.csr_array((np.ones(both_ways.shape[1], np.float32), tuple(both_ways)), (size, size))
+    matrix.data[:] = 1
+    return matrix
+
+
+def pairs_of(matrix: sp.csr_array) -> np.ndarray:
+    """The [pairs, 2] positions above the diagonal."""
+    rows = row_indices(matrix)
+    return np.column_stack([rows, matrix.indices])[rows < matrix.indices]
+
+
+def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
+    """Rows scaled to length one; empty rows stay empty."""
+    lengths = np.sqrt(matrix.astype(np.float64).power(2).sum(axis=1))
+    return with_values(matrix, (matrix.data / lengths[row_indices(matrix)]).astype(matrix.dtype))
+
+
+def row_products(matrix: sp.csr_array, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """⟨row first[k], row second[k]⟩ for each k, in bounded memory."""
+    step = max(1, _ENTRIES_AT_ONCE * matrix.shape[0] // max(1, matrix.nnz))
+    products = np.zeros(len(first), matrix.dtype)
+    for start in range(0, len(first), step):
+        part = slice(start, start + step)
+        products[part] = matrix[first[part]].multiply(matrix[second[part]]).sum(axis=1)
+    return products
+
+
+def normalised(adjacency: sp.csr_array) -> sp.csr_array:
+    """D^-½ (A + I) D^-½, with D the degrees of A + I."""
+    looped = adjacency + identity(adjacency.shape[0])
+    scale = looped.sum(axis=1) ** -0.5
+    return with_values(looped, looped.data * scale[row_indices(looped)] * scale[looped.indices])

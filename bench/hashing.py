@@ -1,0 +1,52 @@
+"""Content hashes, and a cache that is keyed by them."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def digest(*parts: object) -> str:
+    """Hash arrays, CSR matrices in canonical form, bytes and JSON values by content."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, sp.csr_array):
+            content = digest(part.shape, part.indptr, part.indices, part.data).encode()
+        elif isinstance(part, np.ndarray):
+            # SciPy picks the width of its indices freely, so it must not count.
+            array = part.astype(np.int64, copy=False) if part.dtype.kind in "iu" else part
+            content = str(array.shape).encode() + array.tobytes()
+        else:
+            content = part if isinstance(part, bytes) else json.dumps(part, sort_keys=True).encode()
+        state.update(len(content).to_bytes(8) + content)
+    return state.hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class _Call:
+    key: str
+    args: Any = field(compare=False)
+    kwargs: Any = field(compare=False)
+
+
+def cached_by_content(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`functools.lru_cache` for arguments that `digest` takes. Callers must not change the result."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        cached = functools.lru_cache(size)(lambda call: function(*call.args, **call.kwargs))
+
+        @functools.wraps(function)
+        def lookup(*args: P.args, **kwargs: P.kwargs) -> T:
+            return cached(_Call(digest(*args, list(kwargs), *kwargs.values()), args, kwargs))
+
+        return lookup
+
+    return decorate

@@ -1,0 +1,1 @@
+"""The models: one file each, behind the interface in `base`."""

@@ -1,0 +1,23 @@
+"""The graph-free floor."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import scipy.sparse as sp
+
+from bench.models.base import Fit, Task
+from bench.models.gcn import GCN
+from bench.models.params import redefault
+
+
+@dataclass(frozen=True)
+class MLP(GCN):
+    """Two dense layers on the features alone: a GCN without edges."""
+
+    uses_edges: ClassVar[bool] = False
+
+    hidden: int = redefault(GCN, "hidden", 64)
+    weight_decay: float = redefault(GCN, "weight_decay", 5e-3)
+
+    def fit(self, task: Task) -> Fit:
+        return super().fit(task.with_adjacency(sp.csr_array(task.adjacency.shape)))

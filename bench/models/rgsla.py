@@ -1,0 +1,165 @@
+"""RGSLA (Lv et al., 2023): a GCN on a mix of the observed graph and one learned from the features."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, softshrink
+
+from bench.data.matrices import unit_rows
+from bench.models.base import Alias, Fit, Task
+from bench.models.gcn import Convolutional, Convolutions
+from bench.models.metric import Alignment, Structure, Support, initial_neighbours, initial_projection
+from bench.models.neighbours import nearest, within
+from bench.models.params import Param, param, redefault
+from bench.models.training import Adam, Noise, finite
+from bench.sparse import Sparse
+
+_THETA1, _THETA2, _THETA3 = 1e-3, 1e-4, 1e-3
+_THETAS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+
+
+def _weight(default: float, high: float, symbol: str, help: str, sweep: Sequence[float] = _THETAS) -> float:
+    return param(
+        default, low=1e-6, high=high, log=True, sweep=sweep, at_least=0, regulariser=True, symbol=symbol, help=help
+    )
+
+
+def _gamma(symbol: str, help: str) -> Param:
+    return Param(_THETA1, log=True, sweep=_THETAS, at_least=0, symbol=symbol, help=help)
+
+
+@dataclass(frozen=True)
+class RGSLA(Convolutional):
+    """A GCN on (1 − α) A + α Ã, with Ã a Gaussian kernel of a trained, feature-selecting metric."""
+
+    aliases: ClassVar[Mapping[str, Alias]] = {
+        "gamma1": Alias(
+            _gamma("γ1", "the paper's γ1: θ1, with θ2 in the defaults' proportion"),
+            lambda value: {"theta1": value, "theta2": float(f"{value * _THETA2 / _THETA1:.12g}")},
+        ),
+        "gamma2": Alias(_gamma("γ2", "the paper's γ2: θ3"), lambda value: {"theta3": value}),
+    }
+
+    hidden: int = redefault(Convolutional, "hidden", 64)
+    weight_decay: float = redefault(Convolutional, "weight_decay", 5e-3)
+    alpha: float = param(
+        0.6, low=0.0, high=1.0, sweep=[step / 10 for step in range(11)], at_least=0, at_most=1,
+        symbol="α", help="share of the learned graph",
+    )  # fmt: skip
+    tau: float = param(
+        1.0, low=0.4, high=4.0, log=True, sweep=(0.03, 0.1, 0.2, 0.3, 0.5, 1.0, 2.0, 5.0, 30.0), above=0,
+        symbol="τ", help="kernel width, in median neighbour distances",
+    )  # fmt: skip
+    theta1: float = _weight(_THETA1, 1e-1, "θ1", "weight of feature smoothness")
+    theta2: float = _weight(
+        _THETA2, 1e-3, "θ2", "weight of the L1 norm of a", (0.0, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 1e-2)
+    )
+    theta3: float = _weight(_THETA3, 1e-1, "θ3", "weight of the alignment ‖ÂX‖₂")
+    k: int = param(20, choices=(10, 20, 30, 40), at_least=1, help="neighbours of each node")
+    prune: str = param("knn", choices=("knn", "epsilon", "none"), tune=False, help="which pairs Ã keeps")
+    epsilon: float = param(
+        0.6, low=0.5, high=0.9, tune=False, above=0, at_most=1, symbol="ε", help="least weight under prune=epsilon"
+    )
+    rank: int | str = param(256, choices=(64, 128, 256, 512, "full"), tune=False, at_least=1, help="rows of M")
+    metric_input: str = param(
+        "auto", choices=("auto", "features", "adjacency"), tune=False,
+        help="what the metric compares; auto takes adjacency rows on featureless graphs",
+    )  # fmt: skip
+    rounds: int = param(16, low=4, high=64, log=True, tune=False, at_least=1, help="alternations")
+    gcn_steps: int = param(5, low=1, high=20, tune=False, at_least=1, help="GCN steps a round")
+    metric_steps: int = param(1, low=0, high=4, tune=False, at_least=0, help="steps on M and a a round")
+    refresh: int = param(10, low=1, high=16, tune=False, at_least=1, help="rounds between neighbour searches")
+    metric_lr: float = param(0.01, low=1e-3, high=3e-2, log=True, above=0, help="Adam's learning rate for M")
+    a_step: float = param(100.0, low=10, high=1000, log=True, tune=False, at_least=0, help="step size for a")
+
+    def fit(self, task: Task) -> Fit:
+        learner, trainer = GraphLearner(self, task), self.trainer(task)
+        for done in range(self.rounds):
+            if done and self.metric_steps:
+                for _ in range(self.metric_steps):
+                    learner.step(trainer.weights, trainer.train_labels)
+                if done % self.refresh == 0:
+                    learner.refresh()
+            network = _Snapshot(learner, self.dropout)
+            trainer.train(network, self.gcn_steps)
+        best, logits = trainer.finish(network)
+        return Fit(logits, best.support.adjacency(best.structure), best.feature_weights)
+
+
+class GraphLearner:
+    """The trainable M and a, with z_i = M (a ∘ x_i), and the graph at their current values."""
+
+    def __init__(self, model: RGSLA, task: Task) -> None:
+        by_edges = model.metric_input == "adjacency" or (model.metric_input == "auto" and task.featureless)
+        self._model, self._task = model, task
+        self._rows = unit_rows(task.adjacency if by_edges else task.features)
+        self._inputs = Sparse.of(self._rows, task.device)
+        self.projection = initial_projection(self._rows, model.rank).to(task.device).requires_grad_()
+        self.feature_weights = self.projection.new_ones(self._rows.shape[1]).requires_grad_()
+        neighbours, unit = initial_neighbours(self._rows, model.rank, model.k)
+        self.width = model.tau * unit
+        self._optimiser = Adam([self.projection], model.metric_lr)
+        self._alignment = Alignment(self._inputs)
+        self._structure: Structure | None = None
+        if model.prune != "knn":
+            neighbours = self._neighbours()
+        self.support = Support(task, self._rows, neighbours, model.alpha)
+
+    @property
+    def structure(self) -> Structure:
+        # Formed once per value of the metric: the GCN's steps and the next metric step share it.
+        if self._structure is None:
+            self._structure = self.support.structure(self._points(), self.width)
+        return self._structure
+
+    def terms(self, weights: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Cross-entropy without dropout, smoothness and alignment."""
+        structure, layout = self.structure, self.support.layout
+        logits, _ = Convolutions(layout, structure.normalised).labelled_logits(weights, Noise(0, "cpu"))
+        alignment = self._alignment(Sparse(layout.whole, structure.mixed))
+        return cross_entropy(logits, labels), self.support.smoothness(structure), alignment
+
+    def step(self, weights: Sequence[Tensor], labels: Tensor) -> None:
+        """Adam on M; on a, a plain gradient step and then the proximal step of θ2 ‖a‖₁."""
+        model, a = self._model, self.feature_weights
+        error, smoothness, alignment = self.terms([weight.detach() for weight in weights], labels)
+        loss = finite(error + model.theta1 * smoothness + model.theta3 * alignment)
+        to_projection, to_a = torch.autograd.grad(loss, [self.projection, a])
+        self._optimiser.step([to_projection])
+        with torch.no_grad():
+            a.copy_(softshrink(a - model.a_step * to_a, model.a_step * model.theta2))
+        self._structure = None
+
+    def refresh(self) -> None:
+        if self._model.prune != "none":
+            self.support = Support(self._task, self._rows, self._neighbours(), self._model.alpha)
+            self._structure = None
+
+    def _points(self) -> Tensor:
+        pattern = self._inputs.pattern
+        weighted = self._inputs.values * self.feature_weights.index_select(0, pattern.columns)
+        return Sparse(pattern, weighted) @ self.projection
+
+    @torch.no_grad()
+    def _neighbours(self) -> sp.csr_array:
+        model = self._model
+        if model.prune == "knn":
+            return nearest(self._points(), model.k)[0]
+        if model.prune == "none":
+            return within(self.projection.new_zeros(self._task.n_nodes, 1), 1.0)
+        return within(self._points(), self.width * math.sqrt(-2 * math.log(model.epsilon)))
+
+
+class _Snapshot(Convolutions):
+    """The GCN on one round's graph, with what a fit returns if its best checkpoint falls in this round."""
+
+    def __init__(self, learner: GraphLearner, dropout: float) -> None:
+        self.support, self.structure = learner.support, learner.structure
+        self.feature_weights: np.ndarray = learner.feature_weights.detach().cpu().numpy().copy()
+        super().__init__(self.support.layout, self.structure.normalised.detach(), dropout)
