@@ -1,7 +1,10 @@
 """The errors that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from zipfile import BadZipFile
 
 
 class InputError(ValueError):
@@ -22,3 +25,18 @@ def unknown(what: str, name: str, valid: Iterable[str], hint: str = "") -> Input
     close = difflib.get_close_matches(name.lower(), names, n=1)
     guess = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(f"Unknown {what} {name!r}.{guess} Valid: {', '.join(names) or 'none'}{hint}.")
+
+
+@contextmanager
+def reading(source: object) -> Iterator[None]:
+    """Turn whatever is wrong with a user's file into one line that starts with its name."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{source}: {error}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
+    except (BadZipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{source}: the file is truncated or damaged ({error}). Copy it again.") from None
+    except (OSError, ValueError, MemoryError) as error:
+        raise InputError(f"{source}: cannot be read: {' '.join(str(error).split())}") from None

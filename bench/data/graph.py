@@ -52,9 +52,17 @@ class Graph:
     def n_features(self) -> int:
         return 0 if self.features is None else self.features.shape[1]
 
+    @property
+    def n_feature_entries(self) -> int:
+        return self.n_nodes if self.features is None else self.features.nnz
+
+    @cached_property
+    def features_digest(self) -> str:
+        return digest(self.features)
+
     @cached_property
     def digest(self) -> str:
-        return digest(self.adjacency, self.features, self.labels, len(self.class_names))
+        return digest(self.adjacency, self.features_digest, self.labels, len(self.class_names))
 
     def __repr__(self) -> str:
         return (

@@ -1,0 +1,187 @@
+"""From what a reader found to a Graph, with a note for each thing that changed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from bench.data.graph import UNLABELLED, Graph
+from bench.data.matrices import canonical, row_indices, undirected, with_values
+from bench.data.splits import SMALLEST_CLASS, checked_split
+from bench.errors import InputError
+
+MAX_NODES = 250_000
+MAX_FEATURES = 1_000_000
+_LARGE_FEATURE = 100
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read and clean a user's graph. The columns apply to tables alone."""
+
+    id_column: str | None = None
+    label_column: str | None = None
+    feature_columns: Sequence[str] | None = None
+    keep_all_nodes: bool = False
+    scale_features: bool = False
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A graph as a reader found it."""
+
+    edges: np.ndarray  # [entries, 2] node positions
+    labels: np.ndarray  # whole numbers, negative for none; or text, empty for none
+    features: Any = None
+    weights: np.ndarray | None = None
+    node_ids: Sequence[Any] | None = None
+    class_names: Sequence[Any] | None = None
+    split: Sequence[np.ndarray] | None = None  # training, validation and test positions
+    notes: Sequence[str] = ()
+
+
+def check_size(nodes: int, features: int = 0) -> None:
+    if nodes > MAX_NODES or features > MAX_FEATURES:
+        raise InputError(
+            f"{nodes:,} nodes and {features:,} features are past the limits of {MAX_NODES:,} and "
+            f"{MAX_FEATURES:,}. Use a subgraph or fewer features."
+        )
+
+
+def clean(name: str, raw: Raw, options: ReadOptions) -> Graph:
+    """Undirected, unweighted, without self-loops, and cut to the largest component in the given order."""
+    if raw.labels.ndim != 1:
+        raise InputError(f"labels have shape {raw.labels.shape}; give one class for each node.")
+    size = len(raw.labels)
+    check_size(size)
+    ids = _node_ids(raw.node_ids, size)
+    notes = [*raw.notes, f"Read {size:,} nodes and {len(raw.edges):,} edge entries."]
+    features = _features(raw.features, ids)
+    adjacency = _adjacency(raw, size, notes)
+    kept = _component(adjacency, options.keep_all_nodes, notes)
+    labels, class_names = _classes(raw, kept, notes)
+    if features is not None:
+        features = _scaled(features[kept], options.scale_features, notes)
+    else:
+        notes.append("No features: models get identity features, and RGSLA compares adjacency rows.")
+    split = None
+    if raw.split is not None:
+        parts = [np.flatnonzero(np.isin(kept, part) & (labels != UNLABELLED)) for part in raw.split]
+        split = checked_split("own", parts, labels)
+    adjacency = canonical(adjacency[kept][:, kept])
+    return Graph(name, adjacency, features, labels, ids[kept], class_names, split, tuple(notes))
+
+
+def _node_ids(given: Sequence[Any] | None, size: int) -> np.ndarray:
+    ids = np.asarray(range(size) if given is None else given).astype(str)
+    if ids.shape != (size,):
+        raise InputError(f"there are {ids.size:,} node names for {size:,} labels.")
+    distinct, counts = np.unique(ids, return_counts=True)
+    if len(distinct) < size:
+        raise InputError(f"node {str(distinct[counts.argmax()])!r} is listed {counts.max()} times. Keep one.")
+    return ids
+
+
+def _features(given: Any, ids: np.ndarray) -> sp.csr_array | None:
+    if given is None:
+        return None
+    if given.ndim != 2 or given.shape[0] != len(ids):
+        raise InputError(f"features have shape {tuple(given.shape)}, but there are {len(ids):,} labels.")
+    if given.dtype.kind not in "biuf":
+        raise InputError(f"features must be numbers, not {given.dtype}.")
+    check_size(*given.shape)
+    with np.errstate(over="ignore"):
+        features = canonical(given.astype(np.float32))
+    for entry in np.flatnonzero(~np.isfinite(features.data))[:1]:
+        node, column = str(ids[row_indices(features)[entry]]), features.indices[entry]
+        raise InputError(
+            f"feature {column} of node {node!r} is {features.data[entry]}. Give a finite number."
+        )
+    is_identity = (
+        np.array_equal(features.indices, np.arange(len(ids))) and (np.diff(features.indptr) == 1).all()
+    )
+    return None if is_identity or not features.nnz else features
+
+
+def _adjacency(raw: Raw, size: int, notes: list[str]) -> sp.csr_array:
+    edges = raw.edges
+    if edges.ndim != 2 or edges.shape[1] != 2:
+        raise InputError(f"edges have shape {edges.shape}; give one pair of nodes for each edge.")
+    if edges.dtype.kind not in "iuf":
+        raise InputError(f"edges must be node positions, not {edges.dtype}.")
+    for entry, end in np.argwhere(~((edges >= 0) & (edges < size) & (edges % 1 == 0)))[:1]:
+        raise InputError(f"edge {entry} names node {edges[entry, end]}, but nodes run from 0 to {size - 1}.")
+    edges = edges.astype(np.int64)
+    if raw.weights is not None:
+        if not np.isfinite(raw.weights).all():
+            raise InputError(f"edge {np.isfinite(raw.weights).argmin()} has no finite weight.")
+        edges = edges[raw.weights != 0]
+        if weighted := np.count_nonzero(raw.weights != 1):
+            notes.append(f"Ignored {weighted:,} weights other than 1; a weight of 0 is no edge.")
+    loops = edges[:, 0] == edges[:, 1]
+    directed = len(np.unique(edges[~loops] @ [size, 1]))
+    adjacency = undirected(edges[:, 0], edges[:, 1], size)
+    if not adjacency.nnz:
+        raise InputError("there are no edges between distinct nodes.")
+    changes = {
+        "Removed {:,} self-loops.": loops.sum(),
+        "Merged {:,} duplicate entries.": (~loops).sum() - directed,
+        "Made {:,} one-way edges undirected.": adjacency.nnz - directed,
+    }
+    notes += [text.format(count) for text, count in changes.items() if count]
+    return adjacency
+
+
+def _component(adjacency: sp.csr_array, keep_all: bool, notes: list[str]) -> np.ndarray:
+    component = connected_components(adjacency)[1]
+    largest = np.flatnonzero(component == np.bincount(component).argmax())
+    if outside := len(component) - len(largest):
+        edges = (adjacency.nnz - adjacency[largest].nnz) // 2
+        what = f"{outside:,} nodes and {edges:,} edges outside the largest component"
+        notes.append(f"Kept {what}." if keep_all else f"Dropped {what} (--keep-all-nodes keeps them).")
+    return np.arange(len(component)) if keep_all else largest
+
+
+def _classes(raw: Raw, kept: np.ndarray, notes: list[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    given = raw.labels[kept]
+    if given.dtype.kind in "biuf":
+        given = given.astype(np.float64)
+        for value in given[np.isinf(given) | (np.nan_to_num(given) % 1 != 0)][:1]:
+            raise InputError(f"label {value} is not a class. Give whole numbers or text.")
+        signs = set(given[~np.isnan(given)].tolist()) == {-1, 1}
+        known = ~np.isnan(given) if signs else given >= 0
+        values, codes = np.unique(given[known].astype(np.int64), return_inverse=True)
+        named = list(raw.class_names) if raw.class_names is not None else []
+        names = tuple(str(named[value] if 0 <= value < len(named) else value) for value in values)
+    else:
+        given = given.astype(str)
+        known = given != ""
+        values, codes = np.unique(given[known], return_inverse=True)
+        names = tuple(values.tolist())
+    if len(names) < 2:
+        raise InputError(f"the labels hold {len(names)} distinct classes; at least two are needed.")
+    counts = np.bincount(codes)
+    if counts.max() == 1:
+        raise InputError("no two nodes share a label. Is this the column that holds the classes?")
+    if not known.all():
+        notes.append(f"{(~known).sum():,} nodes have no label; they pass messages but are in no split.")
+    if small := [f"{name!r} ({n})" for name, n in zip(names, counts, strict=True) if n < SMALLEST_CLASS]:
+        notes.append(f"Classes too small to stratify, which seeded splits pool: {', '.join(small[:10])}.")
+    labels = np.full(len(kept), UNLABELLED)
+    labels[known] = codes
+    return labels, names
+
+
+def _scaled(features: sp.csr_array, scale: bool, notes: list[str]) -> sp.csr_array:
+    peaks = abs(features).max(axis=0).toarray().ravel()
+    if scale:
+        notes.append("Divided each feature by its largest magnitude.")
+        return canonical(with_values(features, features.data / peaks[features.indices]))
+    if peaks.max() > _LARGE_FEATURE:
+        notes.append(
+            f"Features reach {peaks.max():,.0f}, which trains badly; --scale-features rescales them."
+        )
+    return canonical(features)

@@ -1,0 +1,104 @@
+"""Cells and numbers from delimited text, as spreadsheets and people save it."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bench.errors import InputError
+
+_SEPARATORS = "\t;|, "  # on a tie the earlier wins, since commas may be decimal and spaces part of a name
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def read_rows(path: Path) -> tuple[list[Row], str]:
+    """The rows that hold anything, and the separator on which most of them agree."""
+    text = path.read_text(encoding="utf-8-sig")
+    if "\0" in text:
+        raise InputError("this is not UTF-8 text. Save the file as UTF-8.")
+
+    def agreement(separator: str) -> int:
+        try:
+            widths = Counter(len(row.cells) for row in islice(_rows(text, separator), 200) if row.filled > 1)
+        except InputError:
+            return 0
+        return max(widths.values(), default=0)
+
+    scores = {separator: agreement(separator) for separator in _SEPARATORS}
+    scores[" "] //= 2  # names and titles hold spaces too
+    separator = max(scores, key=scores.__getitem__)
+    if not (rows := list(_rows(text, separator))):
+        raise InputError("the file is empty.")
+    return rows, separator
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            row = Row(reader.line_num, [cell.strip() for cell in cells])
+            if row.filled:
+                yield row
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}. Is a quotation mark left open?") from None
+
+
+def rectangle(rows: Sequence[Row], width: int) -> np.ndarray:
+    """The cells as a [rows, width] array. Empty cells past the last column do not count."""
+    for row in rows:
+        if len(row.cells) < width or any(row.cells[width:]):
+            raise InputError(
+                f"line {row.line} has {len(row.cells)} cells where {width} are expected "
+                f"({', '.join(row.cells)[:40]!r}). Is the file cut short, or is there a stray separator?"
+            )
+    return np.array([row.cells[:width] for row in rows], dtype=object).reshape(len(rows), width)
+
+
+def numbers(cells: np.ndarray, lines: Sequence[int], columns: Sequence[str], separator: str) -> np.ndarray:
+    """Finite numbers, with one decimal mark for the whole table. True and false are 1 and 0."""
+    codes, texts = pd.factorize(cells.ravel())
+
+    def fault(text: str, cause: str) -> InputError:
+        row, column = np.argwhere(cells == text)[0]
+        return InputError(f"line {lines[row]}, column {columns[column]!r}: {text!r} {cause}")
+
+    values = np.empty(len(texts))
+    for place, text in enumerate(texts):
+        try:
+            values[place] = float(text.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            values[place] = _TRUTH.get(text.lower(), math.nan)
+        if not math.isfinite(values[place]) or "_" in text:
+            raise fault(
+                text, "is not a plain number. Correct it, or leave the column out with --feature-columns."
+            )
+    commas, points = ([text for text in texts if mark in text] for mark in ",.")
+    if commas and points:
+        raise fault(
+            commas[0], f"has a comma while {points[0]!r} has a point. Save without thousands separators."
+        )
+    doubtful = commas or (points if separator == ";" else [])
+    if doubtful and all(_GROUPED.fullmatch(text) for text in doubtful):
+        raise fault(
+            doubtful[0], "may be a decimal or thousands. Save with commas between cells and decimal points."
+        )
+    return values[codes].reshape(cells.shape)
