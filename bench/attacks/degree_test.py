@@ -1,0 +1,34 @@
+"""The test that an attack leaves the degree distribution's power law alone (Zügner et al., KDD 2018)."""
+
+import numpy as np
+
+_D_MIN = 2
+CUTOFF = 0.004
+
+
+def _tail(degrees: np.ndarray) -> np.ndarray:
+    """What each degree adds to the fit's two statistics: [2, nodes], a count and a logarithm."""
+    counted = degrees >= _D_MIN
+    return np.stack([counted, counted * np.log(np.maximum(degrees, 1))])
+
+
+def _log_likelihood(statistics: np.ndarray) -> np.ndarray:
+    # As published and as DeepRobust has it, the last term's sign included: the cutoff belongs to this form.
+    count, log_sum = statistics
+    exponent = 1 + count / np.maximum(log_sum - count * np.log(_D_MIN - 0.5), 1e-12)
+    return count * np.log(exponent) + count * exponent * np.log(_D_MIN) + (exponent + 1) * log_sum
+
+
+class DegreeTest:
+    def __init__(self, clean_degrees: np.ndarray, degrees: np.ndarray) -> None:
+        self._degrees = degrees
+        self._clean = _tail(clean_degrees).sum(axis=1, keepdims=True)
+        self._current = _tail(degrees).sum(axis=1, keepdims=True)
+
+    def ratio(self, first: np.ndarray, second: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """The likelihood ratio against the clean graph if each pair's degrees change by ±1."""
+        after = self._current
+        for degrees in (self._degrees[first], self._degrees[second]):
+            after = after + _tail(degrees + change) - _tail(degrees)
+        apart = _log_likelihood(self._clean) + _log_likelihood(after)
+        return 2 * (apart - _log_likelihood(self._clean + after))

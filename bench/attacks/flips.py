@@ -1,0 +1,60 @@
+"""The flips of an attack, in order: its whole state."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.sparse as sp
+
+from bench.data.matrices import canonical, undirected
+
+
+@dataclass(frozen=True, eq=False)
+class FlipLog:
+    """Rows of (step, i, j) with i < j. A pair's second flip undoes its first."""
+
+    rows: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+
+    @property
+    def steps(self) -> int:
+        return int(self.rows[-1, 0]) + 1 if len(self.rows) else 0
+
+    def extended(self, pairs: np.ndarray) -> "FlipLog":
+        """The log after one more step."""
+        return FlipLog(np.concatenate([self.rows, np.column_stack([np.full(len(pairs), self.steps), pairs])]))
+
+    def _keys(self) -> np.ndarray:
+        return self.rows[:, 1] << 32 | self.rows[:, 2]
+
+    def _net(self) -> np.ndarray:
+        """How many pairs differ from the clean graph after 0, 1, 2, … flips."""
+        change = np.full(len(self.rows), -1)
+        change[np.unique(self._keys(), return_index=True)[1]] = 1
+        return np.concatenate([[0], change.cumsum()])
+
+    @property
+    def reached(self) -> int:
+        """The largest budget that this log serves."""
+        return int(self._net().max())
+
+    def undone(self) -> np.ndarray:
+        """The [pairs, 2] that were flipped back. They stay so, or a greedy attack could cycle for ever."""
+        keys, counts = np.unique(self._keys(), return_counts=True)
+        return np.column_stack(np.divmod(keys[counts > 1], 1 << 32))
+
+    def up_to_budget(self, budget: int) -> "FlipLog":
+        """The shortest prefix with exactly `budget` net flips."""
+        return FlipLog(self.rows[: np.flatnonzero(self._net() == budget)[0]])
+
+    def before_step(self, step: int) -> "FlipLog":
+        return FlipLog(self.rows[self.rows[:, 0] < step])
+
+    def apply(self, adjacency: sp.csr_array) -> sp.csr_array:
+        keys, counts = np.unique(self._keys(), return_counts=True)
+        flipped = undirected(*np.divmod(keys[counts == 1], 1 << 32), adjacency.shape[0])
+        return canonical(adjacency != flipped)
+
+
+class NoFlipLeft(RuntimeError):
+    def __init__(self, log: FlipLog) -> None:
+        super().__init__(f"No allowed flip is left after {log.reached:,}. Ask for a lower rate.")
+        self.log = log
