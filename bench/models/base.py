@@ -36,7 +36,9 @@ class Task:
             labels[nodes] = graph.labels[nodes]
         features = identity(graph.n_nodes) if graph.features is None else graph.features.copy()
         nodes_and_classes = (split.train.copy(), split.val.copy(), len(graph.class_names))
-        return Task(adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device)
+        return Task(
+            adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device
+        )
 
     @property
     def n_nodes(self) -> int:
@@ -78,14 +80,30 @@ class Alias:
 
 
 @dataclass(frozen=True)
+class Cost:
+    """A rough need of one job on one laptop core, for estimates and early refusals."""
+
+    seconds: float
+    bytes: float
+    way_out: str = "Use a smaller graph or fewer features."
+
+
+@dataclass(frozen=True)
 class Model:
-    """Subclass as a frozen dataclass, declare fields with `param`, and write `fit`."""
+    """Subclass as a frozen dataclass, declare fields with `param`, and write `fit`.
+
+    A model that also has `defended(self, task) -> Defended` can be attacked adaptively.
+    """
 
     uses_edges: ClassVar[bool] = True  # if false, it gets no edges, and one fit serves every attack
     aliases: ClassVar[Mapping[str, Alias]] = {}
 
     def fit(self, task: Task) -> Fit:
         raise NotImplementedError(f"{type(self).__name__} must define fit(self, task) -> Fit.")
+
+    def cost(self, graph: Graph) -> Cost:
+        entries = graph.n_nodes + graph.adjacency.nnz + graph.n_feature_entries
+        return Cost(0.15 + 2.5e-6 * entries, 100 * entries + 4000 * graph.n_nodes)
 
     def __post_init__(self) -> None:
         for name, spec in self.declared().items():

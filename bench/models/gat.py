@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import elu, leaky_relu
 
+from bench.data.graph import Graph
 from bench.data.matrices import identity
-from bench.models.base import Fit, Model, Task
+from bench.models.base import Cost, Fit, Model, Task
 from bench.models.field import Block
 from bench.models.gcn import GCN
 from bench.models.params import param, redefault
@@ -113,6 +114,11 @@ class GAT(Model):
         trainer: Trainer = Trainer(task, weights, noise, self.lr, self.weight_decay)
         trainer.train(network, self.epochs, self.patience)
         return Fit(trainer.finish(network)[1])
+
+    def cost(self, graph: Graph) -> Cost:
+        attended = (graph.n_nodes + graph.adjacency.nnz) * self.heads
+        step = 3e-3 + 3e-8 * attended + 1e-8 * graph.n_feature_entries
+        return Cost(step * min(self.epochs, 2 * self.patience), super().cost(graph).bytes + 200 * attended)
 
 
 def _glorot(noise: Noise, inputs: int, heads: int, width: int) -> list[Tensor]:

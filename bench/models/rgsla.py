@@ -11,11 +11,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, softshrink
 
+from bench.data.defended import Defended
+from bench.data.graph import Graph
 from bench.data.matrices import unit_rows
-from bench.models.base import Alias, Fit, Task
+from bench.errors import InputError
+from bench.models.base import Alias, Cost, Fit, Task
 from bench.models.gcn import Convolutional, Convolutions
 from bench.models.metric import Alignment, Structure, Support, initial_neighbours, initial_projection
-from bench.models.neighbours import nearest, within
+from bench.models.neighbours import MAX_PAIRS, nearest, within
 from bench.models.params import Param, param, redefault
 from bench.models.training import Adam, Noise, finite
 from bench.sparse import Sparse
@@ -26,7 +29,15 @@ _THETAS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 
 def _weight(default: float, high: float, symbol: str, help: str, sweep: Sequence[float] = _THETAS) -> float:
     return param(
-        default, low=1e-6, high=high, log=True, sweep=sweep, at_least=0, regulariser=True, symbol=symbol, help=help
+        default,
+        low=1e-6,
+        high=high,
+        log=True,
+        sweep=sweep,
+        at_least=0,
+        regulariser=True,
+        symbol=symbol,
+        help=help,
     )
 
 
@@ -46,8 +57,7 @@ class RGSLA(Convolutional):
         "gamma2": Alias(_gamma("γ2", "the paper's γ2: θ3"), lambda value: {"theta3": value}),
     }
 
-    hidden: int = redefault(Convolutional, "hidden", 64)
-    weight_decay: float = redefault(Convolutional, "weight_decay", 5e-3)
+    hidden: int = redefault(Convolutional, "hidden", 32)
     alpha: float = param(
         0.6, low=0.0, high=1.0, sweep=[step / 10 for step in range(11)], at_least=0, at_most=1,
         symbol="α", help="share of the learned graph",
@@ -64,17 +74,26 @@ class RGSLA(Convolutional):
     k: int = param(20, choices=(10, 20, 30, 40), at_least=1, help="neighbours of each node")
     prune: str = param("knn", choices=("knn", "epsilon", "none"), tune=False, help="which pairs Ã keeps")
     epsilon: float = param(
-        0.6, low=0.5, high=0.9, tune=False, above=0, at_most=1, symbol="ε", help="least weight under prune=epsilon"
+        0.6,
+        low=0.5,
+        high=0.9,
+        tune=False,
+        above=0,
+        at_most=1,
+        symbol="ε",
+        help="least weight under prune=epsilon",
     )
-    rank: int | str = param(256, choices=(64, 128, 256, 512, "full"), tune=False, at_least=1, help="rows of M")
+    rank: int | str = param(
+        256, choices=(64, 128, 256, 512, "full"), tune=False, at_least=1, help="rows of M"
+    )
     metric_input: str = param(
         "auto", choices=("auto", "features", "adjacency"), tune=False,
         help="what the metric compares; auto takes adjacency rows on featureless graphs",
     )  # fmt: skip
-    rounds: int = param(16, low=4, high=64, log=True, tune=False, at_least=1, help="alternations")
+    rounds: int = param(12, low=4, high=64, log=True, tune=False, at_least=1, help="alternations")
     gcn_steps: int = param(5, low=1, high=20, tune=False, at_least=1, help="GCN steps a round")
     metric_steps: int = param(1, low=0, high=4, tune=False, at_least=0, help="steps on M and a a round")
-    refresh: int = param(10, low=1, high=16, tune=False, at_least=1, help="rounds between neighbour searches")
+    refresh: int = param(4, low=1, high=16, tune=False, at_least=1, help="rounds between neighbour searches")
     metric_lr: float = param(0.01, low=1e-3, high=3e-2, log=True, above=0, help="Adam's learning rate for M")
     a_step: float = param(100.0, low=10, high=1000, log=True, tune=False, at_least=0, help="step size for a")
 
@@ -90,6 +109,27 @@ class RGSLA(Convolutional):
             trainer.train(network, self.gcn_steps)
         best, logits = trainer.finish(network)
         return Fit(logits, best.support.adjacency(best.structure), best.feature_weights)
+
+    def defended(self, task: Task) -> Defended:
+        """(1 − α) A + α Ã, with Ã as a fit on this task learns it."""
+        offset = self.fit(task).graph - (1 - self.alpha) * task.adjacency  # type: ignore[operator]
+        return Defended(1 - self.alpha, offset.maximum(0))
+
+    def cost(self, graph: Graph) -> Cost:
+        size = graph.n_nodes
+        width = size if self.metric_input == "adjacency" else graph.n_features or size
+        rank = width if isinstance(self.rank, str) else min(self.rank, width)
+        pairs = size * (size - 1) // 2 if self.prune == "none" else size * self.k
+        if pairs > MAX_PAIRS:
+            raise InputError(
+                f"RGSLA would weigh {pairs:,} pairs of {graph.name}, past its limit of {MAX_PAIRS:,}. "
+                "Set prune=knn and a k of at most a few dozen."
+            )
+        searches = 0 if self.prune == "none" else self.rounds / self.refresh
+        seconds = self.rounds * rank * (1.2e-9 * pairs + 1.2e-8 * width) + searches * 6e-11 * size**2 * rank
+        need = 250 * pairs + 32 * rank * (width + size)
+        base = super().cost(graph)
+        return Cost(base.seconds + seconds, base.bytes + need, "Set a lower rank, such as 256.")
 
 
 class GraphLearner:

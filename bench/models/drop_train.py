@@ -1,0 +1,31 @@
+"""A control that games the standard benchmark, whose flips nearly all touch a training node."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.data.defended import Defended
+from bench.models.base import Fit, Task
+from bench.models.gcn import GCN
+from bench.models.params import redefault
+
+
+@dataclass(frozen=True)
+class DropTrain(GCN):
+    """GCN after deleting every edge at a training node."""
+
+    hidden: int = redefault(GCN, "hidden", 64)
+    weight_decay: float = redefault(GCN, "weight_decay", 5e-3)
+
+    def fit(self, task: Task) -> Fit:
+        kept = self.defended(task).apply(task.adjacency)
+        return Fit(super().fit(task.with_adjacency(kept)).scores, kept)
+
+    def defended(self, task: Task) -> Defended:
+        return away_from(task.train, task.n_nodes)
+
+
+def away_from(nodes: np.ndarray, size: int) -> Defended:
+    """Keeps the pairs that touch none of these nodes."""
+    free = ~np.isin(np.arange(size), nodes)
+    return Defended(lambda first, second: free[first] & free[second])
