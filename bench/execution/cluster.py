@@ -1,0 +1,69 @@
+"""The same jobs on a Dask cluster. Workers need this package and nothing else of the driver's."""
+
+import pickle
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from bench.data.graph import Attacked, Graph
+from bench.errors import InputError
+from bench.execution.jobs import edition
+from bench.execution.messages import Messages
+from bench.execution.pools import alone
+
+_CONNECT_SECONDS = 5
+
+
+def _checked(driver_edition: str, function: Callable[..., Any], *args: Any) -> Any:
+    if edition() != driver_edition:
+        raise RuntimeError(
+            "This worker has another version of rgsla-bench than the driver. Install the same."
+        )
+    return alone(function, *args)
+
+
+class ClusterPool:
+    def __init__(self, address: str, messages: Messages) -> None:
+        try:
+            import distributed
+        except ImportError:
+            raise InputError('--scheduler needs Dask: pip install ".[cluster]" in the clone.') from None
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError):
+            raise InputError(
+                f"No Dask scheduler answers at {address}. Start one with `dask scheduler` and give the "
+                "tcp://HOST:PORT that it prints."
+            ) from None
+        if not self._client.nthreads():
+            messages.say(f"No worker has joined {address} yet; the jobs will wait for one.")
+        self._killed = distributed.KilledWorker
+        self._executor = self._client.get_executor(pure=False)
+        self._sent: dict[str, Any] = {}
+
+    @property
+    def size(self) -> int:
+        return max(1, len(self._client.nthreads()))  # it may grow and shrink while the jobs run
+
+    @property
+    def memory(self) -> float:
+        return float("inf")  # the cluster's own limits apply
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> Future:
+        return self._executor.submit(_checked, edition(), function, *map(self._once, args))
+
+    def _once(self, value: Any) -> Any:
+        if not isinstance(value, Graph | Attacked):
+            return value
+        if value.digest not in self._sent:
+            # A task rather than scattered data: the scheduler can make it again when a worker dies.
+            with warnings.catch_warnings(action="ignore"):  # "Sending large graph"
+                self._sent[value.digest] = self._client.submit(pickle.loads, pickle.dumps(value), pure=False)
+        return self._sent[value.digest]
+
+    def lost_worker(self, error: BaseException) -> bool:
+        return isinstance(error, self._killed)
+
+    def close(self) -> None:
+        self._client.close()

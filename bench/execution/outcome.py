@@ -1,0 +1,36 @@
+"""What a fit leaves behind."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+OK, FAILED, NOT_APPLICABLE = "ok", "failed", "n/a"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    seconds: float = 0.0
+    error: str | None = None  # the traceback, or why the model does not apply
+    train_accuracy: float | None = None
+    val_accuracy: float | None = None
+    test_accuracy: float | None = None
+    learns_graph: bool = False
+    nodes: bytes | None = None  # packed: predictions, and which validation and test nodes are right
+    diagnostics: bytes | None = None  # packed, if asked for: see `diagnose`
+    learned: bytes | None = None  # packed, if asked for: the learned graph and feature weights
+
+
+def pack(arrays: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes | None) -> dict[str, np.ndarray]:
+    if packed is None:
+        return {}
+    with np.load(io.BytesIO(packed), allow_pickle=False) as archive:
+        return dict(archive)

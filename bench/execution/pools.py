@@ -1,0 +1,106 @@
+"""Where jobs run on this machine. `cluster` has the same interface."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+import loky
+import psutil
+from loky.process_executor import BrokenProcessPool
+from threadpoolctl import threadpool_limits
+
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+    # glibc would hand every large temporary back to the system and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 << 30),  # loky would take the workers' caches for a leak
+}
+_ONE_JOB = threading.Lock()
+
+
+class Pool(Protocol):
+    @property
+    def size(self) -> int:
+        """How many jobs it should be given at once."""
+
+    @property
+    def memory(self) -> float:
+        """The bytes that all its workers may use together."""
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> Future: ...
+
+    def lost_worker(self, error: BaseException) -> bool:
+        """Whether this error of a future means that its worker died."""
+
+    def close(self) -> None: ...
+
+
+def alone(function: Callable[..., Any], *args: Any) -> Any:
+    """Call on one thread, with no other job in this process: seeds and the working folder are global."""
+    import torch
+
+    with _ONE_JOB, threadpool_limits(1):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        torch.set_flush_denormal(True)  # weights that decay to subnormal floats slow a fit severalfold
+        try:
+            return function(*args)
+        finally:
+            torch.set_flush_denormal(False)
+            torch.set_num_threads(threads)
+
+
+def _start_worker(driver: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
+
+    def exit_with_driver() -> None:
+        try:
+            process = psutil.Process(driver)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=exit_with_driver, daemon=True).start()
+
+
+class LocalPool:
+    """One executor for each worker, so that a worker's death costs only its own job. 0 workers: in-process."""
+
+    def __init__(self, workers: int | None) -> None:
+        self._in_process = workers == 0
+        self.size = loky.cpu_count() if workers is None else max(1, workers)
+        self.memory = float(psutil.virtual_memory().total)
+        self._latest: dict[loky.ProcessPoolExecutor, Future] = {}
+
+    def submit(self, function: Callable[..., Any], *args: Any) -> Future:
+        if self._in_process:
+            future: Future = Future()
+            future.set_result(alone(function, *args))
+            return future
+        for executor in [executor for executor, future in self._latest.items() if future.done()]:
+            try:
+                return self._give(executor, function, args)
+            except BrokenProcessPool:
+                del self._latest[executor]
+                executor.shutdown(kill_workers=True)
+        executor = loky.ProcessPoolExecutor(
+            1, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
+        )
+        return self._give(executor, function, args)
+
+    def _give(self, executor: loky.ProcessPoolExecutor, function: Callable[..., Any], args: tuple) -> Future:
+        self._latest[executor] = executor.submit(alone, function, *args)
+        return self._latest[executor]
+
+    def lost_worker(self, error: BaseException) -> bool:
+        return isinstance(error, BrokenProcessPool)
+
+    def close(self) -> None:
+        while self._latest:
+            self._latest.popitem()[0].shutdown(kill_workers=True)

@@ -1,0 +1,112 @@
+"""Hands the pool the jobs that the store lacks, and stores each result as it arrives."""
+
+import traceback
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Any, TypeVar
+
+from bench.attacks.flips import FlipLog
+from bench.execution.attacking import Stretch
+from bench.execution.jobs import AttackJob, Call, FitJob
+from bench.execution.messages import Messages
+from bench.execution.outcome import FAILED, OK, Outcome
+from bench.execution.pools import Pool
+from bench.execution.store import Store
+
+_ATTEMPTS = 3
+_FAILURES_SHOWN = 5
+WORKER_BYTES = 4e8  # Python with torch, before any job
+J = TypeVar("J", FitJob, AttackJob)
+
+
+class Runner:
+    def __init__(self, store: Store, pool: Pool, messages: Messages) -> None:
+        self._store, self._pool, self._messages = store, pool, messages
+        self.failures: dict[str, str] = {}  # by key; not tried again until the next command
+        self.fits_done = 0
+
+    def to_do(self, jobs: Iterable[FitJob]) -> list[FitJob]:
+        unique = {job.key: job for job in jobs if job.key not in self.failures}
+        return [
+            job for job in unique.values() if not self._store.is_done(job.key, job.diagnostics, job.export)
+        ]
+
+    def fit(self, jobs: Iterable[FitJob], title: str) -> None:
+        if waiting := self.to_do(jobs):
+            with self._messages.progress(title, len(waiting), "fits") as advance:
+                self.fit_quietly(waiting, advance)
+
+    def fit_quietly(self, jobs: Iterable[FitJob], advance: Callable[[int], None] = lambda _: None) -> None:
+        def finish(job: FitJob, result: Outcome | str) -> bool:
+            outcome = Outcome(FAILED, error=result) if isinstance(result, str) else result
+            self._store.save_outcome(job.key, outcome)
+            if outcome.status == FAILED:
+                self._failed(job, outcome.error)
+            self.fits_done += 1
+            advance(1)
+            return True
+
+        self._drain(self.to_do(jobs), FitJob.call, finish)
+
+    def attack(self, jobs: Iterable[AttackJob]) -> dict[str, Stretch]:
+        """The log of each job by key: long enough for its budget, or with the reason why not."""
+        largest = {job.key: job for job in sorted(jobs, key=lambda job: job.budget)}
+        state = {key: Stretch(FlipLog(self._store.flips(key))) for key in largest}
+
+        def left(job: AttackJob) -> int:
+            return max(0, job.budget - state[job.key].log.reached)
+
+        for key in largest.keys() & self.failures.keys():
+            state[key] = Stretch(state[key].log, FAILED, self.failures[key])
+        waiting = [job for job in largest.values() if left(job) and job.key not in self.failures]
+        if not waiting:
+            return state
+        with self._messages.progress("Attacking", sum(map(left, waiting)), "flips") as advance:
+
+            def finish(job: AttackJob, result: Stretch | str) -> bool:
+                before = left(job)
+                stretch = Stretch(state[job.key].log, FAILED, result) if isinstance(result, str) else result
+                state[job.key] = stretch
+                self._store.save_flips(job.key, stretch.log.rows)
+                if stretch.status == FAILED:
+                    self._failed(job, stretch.error)
+                advance(before - left(job) * (stretch.status == OK))
+                return stretch.status != OK or not left(job)
+
+            self._drain(waiting, lambda job: job.call(state[job.key]), finish)
+        return state
+
+    def _failed(self, job: FitJob | AttackJob, error: str | None) -> None:
+        self.failures[job.key] = text = error or "unknown error"
+        if len(self.failures) == 1:
+            self._messages.say(f"Failed: {job}\n{text.rstrip()}")
+        elif len(self.failures) <= _FAILURES_SHOWN:
+            self._messages.say(f"Failed: {job}: {text.rstrip().splitlines()[-1]}")
+
+    def _drain(self, jobs: Sequence[J], call: Callable[[J], Call], finish: Callable[[J, Any], bool]) -> None:
+        """`finish` gets a result or the text of an error, and says whether the job is over."""
+        if not jobs:
+            return
+        queue, deaths = deque(jobs), Counter[str]()
+        running: dict[Future, J] = {}
+        fitting_in_memory = self._pool.memory / (WORKER_BYTES + max(job.cost.bytes for job in jobs))
+        while queue or running:
+            room = max(1, min(self._pool.size, fitting_in_memory))
+            while queue and len(running) + 1 <= room:
+                running[self._pool.submit(*call(queue[0]))] = queue[0]
+                queue.popleft()
+            for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
+                job = running.pop(future)
+                if future.cancelled():
+                    raise ConnectionError("the scheduler went away")
+                if (error := future.exception()) is None:
+                    deaths[job.key] = 0
+                    if not finish(job, future.result()):
+                        queue.append(job)
+                elif not self._pool.lost_worker(error):
+                    finish(job, "".join(traceback.format_exception(error)))
+                elif (deaths.update([job.key]) or deaths[job.key]) < _ATTEMPTS:
+                    queue.appendleft(job)
+                else:
+                    finish(job, f"Its worker died {_ATTEMPTS} times. Did it crash, or run out of memory?")
