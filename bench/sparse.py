@@ -67,7 +67,9 @@ def _multiply(matrix: Sparse, dense: Tensor) -> Tensor:
     # A weighted bag of embeddings is a CSR product, and up to three times faster than torch.sparse.mm.
     pattern, sum_mode = matrix.pattern, 0
     table, weights = dense.detach().contiguous(), matrix.values.detach()
-    return torch.embedding_bag(table, pattern.columns, pattern.indptr, False, sum_mode, False, weights, True)[0]
+    return torch.embedding_bag(table, pattern.columns, pattern.indptr, False, sum_mode, False, weights, True)[
+        0
+    ]
 
 
 def _sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:

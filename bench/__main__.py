@@ -1,0 +1,4 @@
+from bench.cli.main import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Statistics on frames of results. Nothing here draws or trains."""

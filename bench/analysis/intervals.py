@@ -1,0 +1,83 @@
+"""95% intervals: Student's t over seeds, and a paired bootstrap over nodes and seeds."""
+
+import io
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Effect:
+    value: float
+    low: float
+    high: float
+
+    @property
+    def includes_zero(self) -> bool:
+        return self.low <= 0 <= self.high
+
+    def text(self, scale: float = 100, digits: int = 1) -> str:
+        value, low, high = (round(scale * x, digits) + 0.0 for x in (self.value, self.low, self.high))
+        return f"{value:+.{digits}f} [{low:+.{digits}f}, {high:+.{digits}f}]"
+
+
+def mean_interval(values: pd.Series) -> tuple[float, float]:
+    """For the mean of independent runs; NaN for a single one."""
+    half = stdtrit(len(values) - 1, 0.975) * values.sem() if len(values) > 1 else np.nan
+    return values.mean() - half, values.mean() + half
+
+
+@lru_cache(maxsize=8192)
+def array_in(packed: bytes, name: str) -> np.ndarray:
+    with np.load(io.BytesIO(packed), allow_pickle=False) as archive:
+        return archive[name]
+
+
+def per_node(cells: pd.DataFrame, measure: str = "test") -> pd.DataFrame:
+    """[seeds, nodes] from one cell a seed: whether each `test` or `val` node is right, or a diagnostic."""
+    packed = cells.nodes if measure in ("test", "val") else cells.diagnostics
+    return pd.DataFrame(
+        np.stack([array_in(each, measure) for each in packed]).astype(float), index=cells.seed
+    )
+
+
+@lru_cache(maxsize=16)
+def resample_weights(size: int, stream: int) -> np.ndarray:
+    """[RESAMPLES, size]: each item's share of each resample. The same in every report."""
+    rng = np.random.default_rng([size, stream])
+    counts = [
+        np.bincount(rng.integers(size, size=size), minlength=size).astype(np.float32)
+        for _ in range(RESAMPLES)
+    ]
+    return np.stack(counts) / size
+
+
+def resampled_means(values: np.ndarray) -> np.ndarray:
+    """[seeds, nodes] → [RESAMPLES], drawing both with replacement."""
+    seeds, nodes = values.shape
+    return ((resample_weights(nodes, 0) @ values.T.astype(np.float32)) * resample_weights(seeds, 1)).sum(
+        axis=1
+    )
+
+
+def paired(difference: pd.DataFrame) -> Effect | None:
+    """The mean of [seeds, nodes] differences, over the seeds and nodes that both sides have."""
+    values = difference.to_numpy()
+    values = values[~np.isnan(values).all(axis=1)]
+    values = values[:, ~np.isnan(values).any(axis=0)]
+    if not values.size:
+        return None
+    low, high = np.quantile(resampled_means(values), [0.025, 0.975])
+    return Effect(float(values.mean()), float(low), float(high))
+
+
+def difference(first: pd.DataFrame, second: pd.DataFrame, measure: str = "test") -> Effect | None:
+    """The paired difference in accuracy between two sets of finished cells on one split."""
+    return (
+        paired(per_node(first, measure) - per_node(second, measure)) if len(first) and len(second) else None
+    )

@@ -1,0 +1,57 @@
+"""What a sweep says. Every choice is made on validation accuracy."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.analysis.intervals import Effect, difference, per_node, resampled_means
+
+
+def value_of(point: str) -> Any:
+    """The value at a point of a one-parameter sweep."""
+    return next(iter(json.loads(point).values()))
+
+
+def validation_means(cells: pd.DataFrame) -> pd.Series:
+    return cells.groupby("point", sort=False).val_accuracy.mean().round(9)
+
+
+def best_point(cells: pd.DataFrame) -> str:
+    return str(validation_means(cells).idxmax())
+
+
+def as_good_as_best(cells: pd.DataFrame) -> list[str]:
+    """The points whose paired interval against the best, on the validation nodes, includes zero."""
+    best = cells[cells.point == best_point(cells)]
+    effects = {point: difference(best, group, "val") for point, group in cells.groupby("point", sort=False)}
+    return [str(point) for point, effect in effects.items() if effect and effect.low <= 1e-9]
+
+
+def resampled_optima(cells: pd.DataFrame) -> np.ndarray:
+    """The best value in each resample of validation nodes and seeds."""
+    groups = dict(list(cells.groupby("point", sort=False)))
+    means = np.stack([resampled_means(per_node(group, "val").to_numpy()) for group in groups.values()])
+    return np.array([value_of(str(point)) for point in groups], float)[means.round(6).argmax(axis=0)]
+
+
+def optimum_trend(cells: pd.DataFrame) -> Effect | None:
+    """How far the least-squares line through the best values rises from the lowest rate to the highest."""
+    groups = dict(list(cells.groupby("rate")))
+    if len(groups) < 3:
+        return None
+    rates = np.array(list(groups), float)
+    centred = rates - rates.mean()
+    contrast = centred / (centred @ centred) * np.ptp(rates)
+    rise = contrast @ [value_of(best_point(group)) for group in groups.values()]
+    low, high = np.quantile(
+        contrast @ np.stack([resampled_optima(group) for group in groups.values()]), [0.025, 0.975]
+    )
+    return Effect(round(float(rise), 9), round(float(low), 9), round(float(high), 9))
+
+
+def spread_and_noise(cells: pd.DataFrame) -> tuple[float, float]:
+    """Standard deviations of validation accuracy: between the points' means, and between a point's seeds."""
+    by_point = cells.groupby("point").val_accuracy
+    return by_point.mean().std(), by_point.var().mean() ** 0.5

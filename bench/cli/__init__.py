@@ -1,0 +1,1 @@
+"""Arguments in, messages out. Commands import the rest when they run, so that `--help` is quick."""

@@ -1,0 +1,120 @@
+"""Results in the terminal. Users' text is never read as markup."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bench.data.attacked import count_flips
+from bench.data.graph import Attacked, Graph, Split
+from bench.report.blocks import BEST, TIED
+from bench.report.blocks import Table as Block
+
+if TYPE_CHECKING:
+    from bench.workflow import Done
+
+_STYLES = {BEST: "bold", TIED: "underline"}
+
+
+def table(header: Iterable[Any], rows: Iterable[Iterable[Any]], title: str = "") -> None:
+    """Wider than the terminal rather than cut short."""
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
+    for name in header:
+        grid.add_column(Text(str(name)), overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+    console.print(Text(f"\n{title}" if title else "", "bold"), soft_wrap=True)
+    console.print(grid)
+
+
+def _close(done: "Done", line: str) -> int:
+    print(f"\n{line}")
+    if done.failures:
+        print(
+            f"{len(done.failures)} jobs failed. The rest are kept; the same command tries these again.",
+            file=sys.stderr,
+        )
+    return int(bool(done.failures))
+
+
+def studies(done: "Done", names: Sequence[str], with_claims: bool = False) -> int:
+    if done.estimate:
+        print(done.estimate)
+        return 0
+    if done.report is None:
+        return _close(done, "No series of this study applies to these graphs.")
+    for section in (done.report.sections[name] for name in names if name in done.report.sections):
+        for block in section.blocks:
+            if isinstance(block, Block) and block.headline:
+                rows = ([Text(text, _STYLES.get(mark, "")) for text, mark in row] for row in block.rows)
+                table(block.frame.columns, rows, block.caption.partition(". ")[0].rstrip("."))
+        print("", *section.findings, *(f"Warning: {warning}" for warning in section.warnings), sep="\n")
+    if with_claims and done.report.claims:
+        table(["The paper's claim", "Verdict"], ((claim.text, claim.verdict) for claim in done.report.claims))
+    return _close(done, f"Trained {done.fits_trained:,} fits. Report: {done.report.page}")
+
+
+def tuned(done: "Done") -> int:
+    if done.estimate:
+        print(done.estimate)
+        return 0
+    if done.table.empty:
+        return _close(done, "Nothing was tuned.")
+    rows = [
+        (
+            row["model"],
+            row["dataset"],
+            row["split"],
+            f"{100 * row['rate']:g}%",
+            f"{100 * (row['default_val_accuracy'] or np.nan):.1f}",
+            f"{100 * row['val_accuracy']:.1f}",
+            " ".join(f"{name}={value}" for name, value in row["params"].items()),
+        )
+        for row in done.table.to_dict("records")
+    ]
+    table(
+        ["Model", "Data set", "Split", "Rate", "Default", "Tuned", "Values"],
+        rows,
+        "Validation accuracy (%) on fresh seeds",
+    )
+    return _close(
+        done,
+        f"Saved to {done.out / 'tuned.json'}; `run` with this --out uses them. Trials: {done.out / 'optuna.db'}",
+    )
+
+
+def attacks(done: "Done") -> int:
+    if done.estimate:
+        print(done.estimate)
+        return 0
+    columns = {"flips": "Flips", "added": "Added", "at_train": "At training nodes", "file": "File"}
+    rows = (
+        [f"{100 * row['rate']:g}%", *(row[key] for key in columns)] for row in done.table.to_dict("records")
+    )
+    table(["Rate", *columns.values()], rows)
+    return _close(done, f"Wrote {len(done.table)} attacked graphs, each with its split.")
+
+
+def graph(graph: Graph, splits: Sequence[Split], published: Sequence[Attacked]) -> None:
+    features = f"{graph.n_features:,} features" if graph.n_features else "no features"
+    print(
+        f"{graph.name}: {graph.n_nodes:,} nodes, {graph.n_edges:,} edges, {features}, {len(graph.class_names)} classes"
+    )
+    sizes = [
+        f"{name} ({(graph.labels == label).sum():,})" for label, name in enumerate(graph.class_names[:30])
+    ]
+    lines = [*graph.notes, f"Classes: {', '.join(sizes)}."]
+    lines += [
+        f"Split {s.name}: {len(s.train):,} training, {len(s.val):,} validation and {len(s.test):,} test nodes."
+        for s in splits
+    ]
+    if published:
+        flips = (f"{count_flips(graph, each.adjacency):,} flips at {each.rate:.0%}" for each in published)
+        lines.append(f"Published attacks: {', '.join(flips)}.")
+    print(*(f"  {line}" for line in lines), f"  Content hash: {graph.digest}", sep="\n")

@@ -1,0 +1,184 @@
+"""The commands."""
+
+import shlex
+import sqlite3
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from bench.cli import options as o
+from bench.errors import InputError
+
+app = typer.Typer(
+    help="Benchmark graph neural networks under attack, and read the report.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    all_: Annotated[bool, o.option("Every study of the paper.", None, None, "--all")] = False,
+    study: Annotated[o.Texts, o.option("Names of shipped studies, or TOML files.", "LIST")] = None,
+    quick: o.Quick = False,
+    dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
+    split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
+    flips_per_step: o.FlipsPerStep = None,
+    out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
+    export: o.Export = False, dry_run: o.DryRun = False,
+    id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
+    keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+) -> int:  # fmt: skip
+    """Run studies, or compare models on graphs, and write the report."""
+    from bench import workflow
+    from bench.cli import display
+    from bench.experiments.choices import apply_choices, custom_study, paper_studies
+    from bench.experiments.study import find_study
+
+    if not (all_ or study or dataset or model or attack or rate):
+        raise InputError(
+            "Say what to run: --all, --study NAME, or --dataset and --model. `list` shows the names."
+        )
+    choices = o.choices(context.params)
+    studies = (paper_studies() if all_ else []) + [find_study(name) for name in o.items(study)]
+    studies = apply_choices(studies or [custom_study(choices)], choices)
+    done = workflow.run_studies(studies, o.setup(context.params, context.obj))
+    return display.studies(done, [each.name for each in studies[: 1 if all_ else None]], with_claims=all_)
+
+
+@app.command()
+def sensitivity(
+    context: typer.Context,
+    param: Annotated[list[str], o.option("One name: a curve. Two: a heat map. all: importances.", "LIST")],
+    values: Annotated[o.Texts, o.option("Your own values: 0.5,1,2 or tau=0.5,1,2.", "LIST")] = None,
+    range_: Annotated[o.Texts, o.option("Your own range: 0.1:10 or tau=0.1:10.", "LOW:HIGH", None, "--range")] = None,
+    points: Annotated[int | None, o.option("How many values, or settings for all.", "N")] = None,
+    others: Annotated[str, o.option("The other regularisers: kept (the default), or zero as in the paper.", "KIND")] = "kept",
+    quick: o.Quick = False,
+    dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
+    split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
+    flips_per_step: o.FlipsPerStep = None,
+    out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
+    export: o.Export = False, dry_run: o.DryRun = False,
+    id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
+    keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+) -> int:  # fmt: skip
+    """Sweep parameters. By default those of RGSLA, on Cora at 25%, with 3 seeds."""
+    from bench import workflow
+    from bench.cli import display
+    from bench.experiments.choices import Sweep, sensitivity_study
+
+    sweep = Sweep(o.items(param), values or (), range_ or (), points, others.lower())
+    study = sensitivity_study(sweep, o.choices(context.params))
+    return display.studies(workflow.run_studies([study], o.setup(context.params, context.obj)), [study.name])
+
+
+@app.command()
+def tune(
+    context: typer.Context,
+    trials: Annotated[int, o.option("Trials for each model, data set and rate. Default: 30.", "N")] = 30,
+    dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
+    split: o.Split = None, set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
+    out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
+    dry_run: o.DryRun = False,
+    id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
+    keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+) -> int:  # fmt: skip
+    """Search for parameters on validation accuracy. Later runs in the same --out use them."""
+    from bench import workflow
+    from bench.cli import display
+    from bench.experiments.choices import apply_choices, custom_study
+
+    choices = o.choices(context.params)
+    [study] = apply_choices([custom_study(choices)], choices)
+    return display.tuned(workflow.tune_models(study, trials, o.setup(context.params, context.obj)))
+
+
+@app.command()
+def attack(
+    context: typer.Context,
+    dataset: o.Dataset = None, attack: o.Attack = None, rate: o.Rate = None, split: o.Split = None,
+    model: Annotated[o.Texts, o.option("The defenses that --attack adaptive aims at.", "LIST")] = None,
+    set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
+    out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, dry_run: o.DryRun = False,
+    id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
+    keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+) -> int:  # fmt: skip
+    """Write attacked graphs. By default Metattack at 5 to 25%."""
+    from bench import workflow
+    from bench.cli import display
+    from bench.experiments.choices import attack_study
+
+    study = attack_study(o.choices(context.params))
+    return display.attacks(workflow.make_attacks(study, o.setup(context.params, context.obj)))
+
+
+@app.command()
+def report(out: o.Out = None) -> int:
+    """Redraw the report from stored results, without training."""
+    from bench.execution.folder import find_results, open_folder
+    from bench.report.build import write_report
+
+    folder = find_results(out and out.expanduser())
+    with open_folder(folder) as store:
+        if not (written := write_report(store, folder)):
+            raise InputError(f"{folder} holds no study yet. `run` or `sensitivity` makes one.")
+    print(f"Report: {written.page}")
+    return 0
+
+
+@app.command()
+def data(
+    context: typer.Context,
+    names: Annotated[o.Texts, typer.Argument(help="Names or paths. Default: the paper's graphs.", show_default=False)] = None,
+    split: o.Split = None,
+    id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
+    keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+) -> int:  # fmt: skip
+    """Fetch, clean and describe graphs."""
+    from bench.cli import display
+    from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
+    from bench.data.splits import find_split
+
+    for name in o.items(names) or PAPER_GRAPHS:
+        graph = load_graph(name, o.read_options(context.params))
+        splits = [find_split(graph, given) for given in o.items(split)] or [find_split(graph, None)]
+        display.graph(graph, splits, published_attacks(graph))
+    return 0
+
+
+@app.command("list")
+def list_() -> int:
+    """Show the data sets, the models with their parameters, the attacks and the studies."""
+    from bench.cli import listing
+
+    listing.show()
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0 done; 1 some job failed; 2 bad input; 130 interrupted."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        command = f"python -m bench {shlex.join(arguments)}"
+        status = app(arguments, prog_name="python -m bench", obj=command, standalone_mode=False)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except typer.TyperException as error:
+        return _fail(f"{error.format_message()} See --help.", 2)
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    except (OSError, sqlite3.OperationalError) as error:
+        return _fail(f"{error}. What was finished is kept, and the same command goes on from there.", 1)
+    if status == 130:
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
+    return status
+
+
+def _fail(message: str, status: int) -> int:
+    print("Error:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

@@ -1,0 +1,116 @@
+"""The options that commands share, and their translation."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from bench.errors import InputError
+
+if TYPE_CHECKING:
+    from bench.data.cleaning import ReadOptions
+    from bench.experiments.choices import Choices
+    from bench.experiments.session import Setup
+
+
+def option(help: str, metavar: str | None = None, panel: str | None = None, *names: str, **extra: Any) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **extra)
+
+
+_WHERE, _READ = "Where and how", "Reading your own graph"
+Texts = list[str] | None
+
+Dataset = Annotated[Texts, option("Names or paths. Lists are comma-separated everywhere.", "LIST")]
+Model = Annotated[Texts, option("Names, file.py:Class or package.module:Class.", "LIST")]
+Attack = Annotated[
+    Texts, option("metattack-published, metattack, adaptive, dice, random, or an .npz.", "LIST")
+]
+Rate = Annotated[Texts, option("Shares of the edges to flip: 0.25 or 25%.", "LIST")]
+Split = Annotated[
+    Texts, option("Seeds for 10/10/80 splits, or JSON files. Default: the graph's own, else 0.", "LIST")
+]
+Seeds = Annotated[int | None, option("Run seeds 0 to N − 1.", "N")]
+Params = Annotated[str | None, option("tuned (where tuned values exist; the default) or default.", "KIND")]
+Set = Annotated[
+    Texts,
+    option("Override a parameter, as in rgsla.alpha=0.5; repeatable.", "MODEL.NAME=VALUE", None, "--set"),
+]
+FlipsPerStep = Annotated[int | None, option("Above 1, a faster but inexact Metattack.", "N")]
+Quick = Annotated[bool, option("Few seeds and values; marked as coarse.", None, None, "--quick")]
+
+Out = Annotated[Path | None, option("Where everything goes. Default: reports/latest.", "DIR", _WHERE)]
+Jobs = Annotated[
+    int | None, option("Local workers. Default: all cores. 0 runs in this process.", "N", _WHERE, min=0)
+]
+Scheduler = Annotated[str | None, option("A Dask scheduler, tcp://HOST:PORT.", "ADDRESS", _WHERE)]
+Device = Annotated[str, option("cpu (the default) or cuda.", "NAME", _WHERE)]
+Export = Annotated[bool, option("Also write predictions and learned graphs.", None, _WHERE, "--export")]
+DryRun = Annotated[bool, option("Only count the jobs and estimate the time.", None, _WHERE, "--dry-run")]
+
+IdColumn = Annotated[str | None, option("The column of nodes.csv that edges refer to.", "NAME", _READ)]
+LabelColumn = Annotated[str | None, option("The column that holds the classes.", "NAME", _READ)]
+FeatureColumns = Annotated[Texts, option("Default: all other columns. none: no features.", "LIST", _READ)]
+KeepAllNodes = Annotated[
+    bool, option("Keep nodes outside the largest component.", None, _READ, "--keep-all-nodes")
+]
+ScaleFeatures = Annotated[
+    bool, option("Divide each feature by its largest magnitude.", None, _READ, "--scale-features")
+]
+
+
+def items(texts: Texts) -> list[str]:
+    """Split at commas, unless the whole is a path."""
+    lists = (
+        [text] if "," in text and len(text) < 250 and Path(text).exists() else text.split(",")
+        for text in texts or ()
+    )
+    return list(dict.fromkeys(item.strip() for parts in lists for item in parts if item.strip()))
+
+
+def read_options(given: dict[str, Any]) -> "ReadOptions":
+    from bench.data.cleaning import ReadOptions
+
+    columns = items(given["feature_columns"])
+    features = [] if [column.lower() for column in columns] == ["none"] else columns or None
+    return ReadOptions(
+        given["id_column"], given["label_column"], features, given["keep_all_nodes"], given["scale_features"]
+    )
+
+
+def choices(given: dict[str, Any]) -> "Choices":
+    from bench.experiments.choices import Choices
+
+    settings = {}
+    for text in given.get("set_") or ():
+        for setting in text.split(",") if all("=" in part for part in text.split(",")) else [text]:
+            key, equals, value = setting.partition("=")
+            if not equals:
+                raise InputError(f"--set takes MODEL.NAME=VALUE, such as rgsla.alpha=0.5, not {setting!r}.")
+            settings[key.strip()] = value
+    return Choices(
+        datasets=items(given["dataset"]),
+        models=items(given["model"]),
+        attacks=items(given["attack"]),
+        splits=items(given["split"]),
+        rates=items(given["rate"]),
+        seeds=given.get("seeds"),
+        params=given.get("params") and given["params"].lower(),
+        flips_per_step=given["flips_per_step"],
+        set=settings,
+        quick=given.get("quick", False),
+    )
+
+
+def setup(given: dict[str, Any], command: str) -> "Setup":
+    from bench.experiments.session import Setup
+
+    return Setup(
+        out=given["out"] and Path(given["out"]).expanduser(),
+        jobs=given["jobs"],
+        scheduler=given["scheduler"],
+        device=given.get("device", "cpu").lower(),
+        export=given.get("export", False),
+        dry_run=given["dry_run"],
+        read=read_options(given),
+        command=command,
+    )

@@ -1,0 +1,1 @@
+"""Studies become jobs here. This is the only layer that uses Optuna."""

@@ -1,0 +1,125 @@
+"""What is stored with a run, so that the report needs neither the models nor the graphs."""
+
+import inspect
+import platform
+from collections.abc import Sequence
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import numpy as np
+
+from bench.data.graph import UNLABELLED, Graph, Split
+from bench.data.matrices import pairs_of
+from bench.execution.jobs import edition
+from bench.experiments.plan import Line
+from bench.experiments.scenarios import Scenario
+from bench.experiments.session import Session
+from bench.experiments.study import Study
+from bench.models.registry import MODELS
+
+_PACKAGES = ("rgsla-bench", "torch", "numpy", "scipy", "optuna", "deeprobust")
+
+
+def describe_run(
+    session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]
+) -> dict[str, Any]:
+    graphs = {scenario.graph.name: scenario.graph for scenario in scenarios}
+    described = {name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()}
+    for scenario in scenarios:
+        split = scenario.attacked.split
+        described[scenario.graph.name]["splits"][split.name] = describe_split(scenario.graph, split)
+    return {
+        **study.model_dump(
+            include={"title", "description", "kind", "order", "coarse", "cumulative", "published"}
+        ),
+        "edition": edition(),
+        "versions": _versions(),
+        "device": session.setup.device,
+        "warning": session.graphs.warning,
+        "graphs": described,
+        "lines": {line.label: _describe_line(line) for line in lines},
+        "attacks": [
+            describe_attack(scenario) for scenario in scenarios if scenario.made and scenario.attacked.rate
+        ],
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = version(package)
+        except PackageNotFoundError:
+            versions[package] = "not installed"
+    return versions
+
+
+def describe_graph(graph: Graph) -> dict[str, Any]:
+    first, second = graph.labels[pairs_of(graph.adjacency).T]
+    known = (first != UNLABELLED) & (second != UNLABELLED)
+    sizes = np.bincount(graph.labels[graph.labels != UNLABELLED], minlength=len(graph.class_names))
+    return {
+        "nodes": graph.n_nodes,
+        "edges": graph.n_edges,
+        "features": graph.n_features,
+        "classes": dict(zip(graph.class_names, sizes.tolist(), strict=True)),
+        "homophily": float((first == second)[known].sum() / max(1, known.sum())),
+        "notes": list(graph.notes),
+        "synthetic": graph.synthetic,
+        "digest": graph.digest,
+    }
+
+
+def describe_split(graph: Graph, split: Split) -> dict[str, Any]:
+    at_train = float(np.isin(pairs_of(graph.adjacency), split.train).any(axis=1).mean())
+    sizes = [len(split.train), len(split.val), len(split.test)]
+    return {"sizes": sizes, "digest": split.digest, "edges_at_train": at_train}
+
+
+def describe_attack(scenario: Scenario) -> dict[str, Any]:
+    graph, attacked = scenario.graph, scenario.attacked
+    flips = pairs_of(graph.adjacency != attacked.adjacency)
+    first, second = graph.labels[flips.T]
+    target = scenario.job and scenario.job.attack.target
+    return {
+        "dataset": graph.name,
+        "split": attacked.split.name,
+        "attack": attacked.attack,
+        "rate": attacked.rate,
+        "flips": len(flips),
+        "added": (attacked.adjacency > graph.adjacency).nnz // 2,
+        "at_train": int(np.isin(flips, attacked.split.train).any(axis=1).sum()),
+        "between_classes": int(((first != second) & (np.minimum(first, second) != UNLABELLED)).sum()),
+        "target": target.name if target else None,
+        "digest": attacked.digest,
+        "provenance": attacked.provenance,
+    }
+
+
+def summary_of(model: Any) -> str:
+    """The first line of the model's own docstring; a dataclass without one has its signature there."""
+    text = inspect.cleandoc(vars(model).get("__doc__") or "").partition("\n")[0]
+    return "" if text.startswith(f"{model.__name__}(") else text
+
+
+def _describe_line(line: Line) -> dict[str, Any]:
+    named = line.named
+    return {
+        "model": named.name,
+        "rank": list(MODELS).index(named.name) if named.name in MODELS else len(MODELS),
+        "summary": summary_of(type(named.model)),
+        "floor": not named.model.uses_edges,
+        "adaptive": named.adaptive,
+        "set": line.series.set,
+        "others": line.series.others,
+        "varied": {
+            name: {
+                "symbol": spec.symbol or name,
+                "log": spec.log,
+                "range": [spec.low, spec.high] if spec.low is not None else list(spec.choices),
+            }
+            for name, spec in line.varied.items()
+        },
+    }

@@ -1,0 +1,40 @@
+"""--export: predictions under the original node ids, and the graphs that models learned."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bench.execution.outcome import OK, unpack
+from bench.experiments.plan import Planned
+from bench.experiments.session import Session
+from bench.files import csv_text, safe_name, write
+
+
+def export(session: Session, study_name: str, planned: Sequence[Planned]) -> None:
+    for fit in planned:
+        outcome = session.store.outcome(fit.job.key)
+        if outcome is None or outcome.status != OK:
+            continue
+        graph, split = fit.job.graph, fit.job.attacked.split
+        parts = [
+            fit.line.label,
+            *(f"{name}-{value}" for name, value in fit.point.items()),
+            f"seed{fit.job.seed}",
+        ]
+        name = "_".join([fit.scenario.stem, *map(safe_name, parts)])
+        name = f"{safe_name(study_name)}/{name if len(name) < 200 else safe_name(name)}"
+        classes, role = np.array([*graph.class_names, ""]), np.full(graph.n_nodes, "", dtype=object)
+        role[split.train], role[split.val], role[split.test] = "train", "val", "test"
+        predicted = classes[unpack(outcome.nodes)["predictions"]]
+        table = pd.DataFrame(
+            {"id": graph.node_ids, "split": role, "label": classes[graph.labels], "prediction": predicted}
+        )
+        write(session.out / "predictions" / f"{name}.csv", csv_text(table))
+        if learned := unpack(outcome.learned):
+            content = io.BytesIO()
+            np.savez_compressed(
+                content, format=b"csr", shape=graph.adjacency.shape, node_ids=graph.node_ids, **learned
+            )  # type: ignore[arg-type]
+            write(session.out / "graphs" / f"{name}.npz", content.getvalue())

@@ -1,0 +1,80 @@
+"""What the work will need, estimated before it starts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from bench.errors import InputError
+from bench.execution.jobs import AttackJob, FitJob
+from bench.execution.messages import duration
+from bench.execution.runner import WORKER_BYTES
+from bench.experiments.session import Session
+
+MAX_FITS = 200_000
+_WORTH_SAYING, _WORTH_WARNING = 60, 3600  # seconds
+
+
+def check_count(fits: int) -> None:
+    if fits > MAX_FITS:
+        raise InputError(
+            f"This asks for at least {fits:,} fits, past the limit of {MAX_FITS:,} a command. "
+            "Use fewer seeds, values or trials, or split it into several commands."
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    fits: int
+    fits_done: int
+    attacks: int
+    seconds: float
+    workers: int
+
+    def __str__(self) -> str:
+        attacks = f" and {self.attacks:,} attacks" if self.attacks else ""
+        return (
+            f"{self.fits:,} fits{attacks} to do, {self.fits_done:,} fits already done: "
+            f"about {duration(self.seconds)} on {self.workers} workers."
+        )
+
+
+def estimate(
+    session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJob], repeats: float = 1
+) -> Estimate:
+    """Refuses a job that cannot fit in memory, and warns before long work. Each fit counts `repeats` times."""
+    unique = {job.key: job for job in fits}
+    check_count(round(len(unique) * repeats))
+    waiting = session.runner.to_do(unique.values()) if repeats == 1 else list(unique.values())
+    longest = list({job.key: job for job in sorted(attacks, key=lambda job: job.budget)}.values())
+    seconds: Counter[str] = Counter()
+    slowest = 0.0
+    jobs: list[FitJob | AttackJob] = [*waiting, *longest]
+    for job in jobs:
+        cost = job.cost
+        if WORKER_BYTES + cost.bytes > session.pool.memory:
+            raise InputError(
+                f"{job} needs about {(WORKER_BYTES + cost.bytes) / 1e9:,.0f} GB, and this machine has "
+                f"{session.pool.memory / 1e9:.0f} GB. {cost.way_out}"
+            )
+        if isinstance(job, FitJob):
+            seconds[job.named.name] += cost.seconds * repeats  # type: ignore[assignment]
+        else:
+            left = 1 - len(session.store.flips(job.key)) / max(1, job.budget)
+            seconds[f"{job.attack.name}, which --flips-per-step shortens"] += cost.seconds * max(0, left)  # type: ignore[assignment]
+        slowest = max(slowest, cost.seconds)
+    workers = session.pool.size
+    result = Estimate(
+        round(len(waiting) * repeats),
+        len(unique) - len(waiting),
+        len(longest),
+        max(slowest, seconds.total() / workers),
+        workers,
+    )
+    if result.seconds > _WORTH_SAYING and not session.setup.dry_run:
+        session.messages.say(str(result))
+    if result.seconds > _WORTH_WARNING:
+        session.messages.say(
+            f"Warning: this takes about {duration(result.seconds)}, most of all for {seconds.most_common(1)[0][0]}. "
+            "Ctrl-C keeps what is finished; --model, --rate and --seeds ask for less."
+        )
+    return result

@@ -1,0 +1,167 @@
+"""A study is data: a TOML file, or the same fields from the command line."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from bench.data.catalogue import GRAPHS
+from bench.errors import InputError, reading, unknown
+from bench.shipped import STUDIES
+
+PAPER_RATES = [0.0, 0.05, 0.1, 0.15, 0.2, 0.25]
+MAX_SEEDS = 1000  # tuning uses the seeds from here on
+
+
+def parse_rate(given: object) -> float:
+    text = str(given).strip()
+    try:
+        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise InputError(f"Rate {text!r} is not a number. Write 0.25 or 25%.") from None
+    if rate >= 1 and not text.endswith("%"):
+        raise InputError(f"Rate {text} is not a fraction below 1. Did you mean {text}%?")
+    if not 0 <= rate <= 1:
+        raise InputError(f"Rate {text} must be from 0 to 100%.")
+    return abs(round(rate, 10))
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Series(_Strict):
+    """One line or row of a study: a model, and what is done to its parameters."""
+
+    model: Any  # what --model takes; from Python also a class or an instance
+    label: str | None = None
+    params: Literal["tuned", "default"] | None = None
+    set: dict[str, Any] = {}
+    vary: list[str] = []
+    values: dict[str, list[Any]] = {}
+    points: int | None = Field(None, ge=2)  # so many of each parameter's values, evenly spread
+    design: int | None = Field(None, ge=4)  # so many quasi-random points instead of a grid
+    others: Literal["kept", "zero"] = "kept"  # the regularisers that are not varied
+    seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
+    first_dataset_only: bool = False
+    featureless_only: bool = False
+    max_nodes: int | None = None
+    floor: bool = False  # stays when --model replaces the others
+    quick: dict[str, Any] = {}  # its own fields under --quick
+
+
+class Quick(_Strict):
+    """What --quick changes."""
+
+    seeds: int = Field(2, ge=1)
+    rates: list[Annotated[float, BeforeValidator(parse_rate)]] | None = None
+    points: int = Field(3, ge=2)
+    first_dataset_only: bool = False
+
+
+class Published(_Strict):
+    """Someone else's mean test accuracies in percent, at the study's rates, to draw beside the results."""
+
+    source: str
+    dataset: str
+    model: str
+    accuracy: dict[str, float]  # by rate
+
+
+class Study(_Strict):
+    name: str
+    title: str = ""
+    description: str = ""
+    kind: Literal["comparison", "sweep", "optimum", "importance", "ablation", "structure", "audit"] = (
+        "comparison"
+    )
+    order: int | None = None  # its place in `run --all`, if it has one
+    datasets: list[Any] = []  # by default the paper's
+    first_dataset_only: bool = False
+    attacks: list[Any] = ["default"]
+    splits: list[Any] = []  # by default each graph's own
+    rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(PAPER_RATES, min_length=1)
+    seeds: int = Field(10, ge=1, le=MAX_SEEDS)
+    params: Literal["tuned", "default"] = "tuned"
+    flips_per_step: int = Field(1, ge=1)
+    models: list[
+        Annotated[Series, BeforeValidator(lambda v: v if isinstance(v, dict | Series) else {"model": v})]
+    ] = Field(min_length=1)
+    published: list[Published] = []
+    quick: Quick = Quick()
+    coarse: bool = False
+    cumulative: bool = False  # a run adds to the study's earlier runs instead of replacing them
+
+    def changed(self, **fields: Any) -> "Study":
+        return make_study(dict(self) | fields)
+
+    def coarsened(self) -> "Study":
+        quick = self.quick
+        models = [
+            dict(series)
+            | {
+                "points": min(series.points or quick.points, quick.points),
+                "seeds": min(series.seeds or self.seeds, quick.seeds),
+            }
+            | series.quick
+            for series in self.models
+        ]
+        scope = {
+            "rates": quick.rates or self.rates,
+            "first_dataset_only": self.first_dataset_only or quick.first_dataset_only,
+        }
+        return self.changed(models=models, seeds=min(self.seeds, quick.seeds), coarse=True, **scope)
+
+
+def make_study(fields: dict[str, Any]) -> Study:
+    try:
+        return Study.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            holder = {"models": Series, "quick": Quick, "published": Published}.get(
+                str(first["loc"][0]), Study
+            )
+            raise unknown("key", str(first["loc"][-1]), holder.model_fields) from None  # type: ignore[attr-defined]
+        if first["type"] == "value_error":
+            raise InputError(first["msg"].removeprefix("Value error, ")) from None
+        given = "" if first["type"] == "missing" else f", not {first['input']!r}"
+        raise InputError(f"{place}: {first['msg'].lower()}{given}.") from None
+
+
+def shipped_studies() -> dict[str, Study]:
+    studies = (_read(path) for path in sorted(STUDIES.glob("*.toml")))
+    return {study.name: study for study in sorted(studies, key=lambda study: study.order or 10**6)}
+
+
+def find_study(given: str | Path) -> Study:
+    shipped = shipped_studies()
+    if str(given).lower() in shipped:
+        return shipped[str(given).lower()]
+    if not (path := Path(given).expanduser()).is_file():
+        raise unknown("study", str(given), shipped, ", or the path of a TOML file")
+    study = _read(path)
+
+    def beside(value: Any) -> Any:
+        """A path in a study is relative to the study's file, if it exists there."""
+        file = str(value).rpartition(".py:")[0] + ".py" if ".py:" in str(value) else str(value)
+        is_path = isinstance(value, str) and (path.parent / file).exists() and not _is_name(value)
+        return str(path.parent / value) if is_path else value
+
+    models = [dict(series) | {"model": beside(series.model)} for series in study.models]
+    lists = {
+        key: [beside(value) for value in getattr(study, key)] for key in ("datasets", "attacks", "splits")
+    }
+    return study.changed(models=models, **lists)
+
+
+def _is_name(text: str) -> bool:
+    return text.lower() in GRAPHS or text.isdecimal()
+
+
+def _read(path: Path) -> Study:
+    with reading(path):
+        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return make_study({"name": path.stem, "title": path.stem} | fields)

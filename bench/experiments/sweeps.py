@@ -1,0 +1,77 @@
+"""Sweeps as Optuna studies, and the importances of those that follow a quasi-random design."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import optuna
+
+from bench.execution.outcome import OK
+from bench.experiments.optuna_db import (
+    finished_trial,
+    grid_distribution,
+    open_optuna,
+    open_study,
+    search_distribution,
+)
+from bench.experiments.plan import Planned
+from bench.experiments.session import Session
+from bench.hashing import digest
+
+
+def record_sweeps(session: Session, study_name: str, planned: Sequence[Planned]) -> list[dict[str, Any]]:
+    """One Optuna study for each series and scenario, with a trial for each point. Returns the importances."""
+    sweeps = defaultdict(list)
+    for fit in planned:
+        if fit.line.varied:
+            sweeps[fit.line.label, id(fit.scenario)].append(fit)
+    importances = []
+    with open_optuna(session.out) as storage:
+        for fits in sweeps.values():
+            cell = fits[0].cell
+            where = {key: getattr(cell, key) for key in ("series", "dataset", "attack", "rate", "split")}
+            name = "/".join(
+                [study_name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]]
+            )
+            study = open_study(storage, name)
+            _add_finished_points(session, study, fits)
+            if fits[0].line.series.design:
+                importances.append(where | {"shares": _importances(study)})
+    return importances
+
+
+def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[Planned]) -> None:
+    line = fits[0].line
+    space = {
+        name: search_distribution(spec)
+        if line.series.design
+        else grid_distribution(spec, [p[name] for p in line.points])
+        for name, spec in line.varied.items()
+    }
+    points = defaultdict(list)
+    for fit in fits:
+        points[json.dumps(fit.point)].append(fit)
+    for trial in study.get_trials(deepcopy=False):
+        points.pop(json.dumps({name: trial.user_attrs["params"][name] for name in space}), None)
+    for seeds in points.values():
+        outcomes: list[Any] = [session.store.outcome(fit.job.key) for fit in seeds]
+        if all(outcome and outcome.status == OK for outcome in outcomes):
+            validation, test = (
+                fmean(getattr(o, name) for o in outcomes) for name in ("val_accuracy", "test_accuracy")
+            )
+            study.add_trial(finished_trial(seeds[0].point, space, validation, test_accuracy=test))
+
+
+def _importances(study: optuna.Study) -> dict[str, float]:
+    """fANOVA's shares of the variance in validation accuracy; none if there is no variance to share."""
+    trials, known = study.get_trials(deepcopy=False), study.user_attrs.get("importances", {})
+    if known.get("trials") != len(trials):
+        shares = {}
+        if len({trial.value for trial in trials}) > 1:
+            evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
+            shares = optuna.importance.get_param_importances(study, evaluator=evaluator, normalize=False)
+        known = {"trials": len(trials), "shares": {name: float(share) for name, share in shares.items()}}
+        study.set_user_attr("importances", known)
+    return known["shares"]

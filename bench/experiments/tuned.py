@@ -1,0 +1,64 @@
+"""Tuned values as data. They belong to the exact task that they were chosen on."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from bench.data.graph import Attacked, Graph
+from bench.errors import InputError, reading
+from bench.files import write
+from bench.hashing import digest
+from bench.models.registry import Named
+from bench.shipped import TUNED
+
+FORMAT = 1
+
+
+def task_digest(named: Named, graph: Graph, attacked: Attacked) -> str:
+    """Of all that the model sees while it is tuned, which leaves out the test labels."""
+    split = attacked.split
+    seen = attacked.digest if named.model.uses_edges else split.digest
+    return digest(graph.features_digest, seen, graph.labels[split.train], graph.labels[split.val])
+
+
+class TunedValues:
+    def __init__(self, out: Path) -> None:
+        self._path = out / "tuned.json"
+        self._sources = {"tuned here": _read(self._path), "tuned, shipped": _read(TUNED)}
+
+    def find(self, named: Named, graph: Graph, attacked: Attacked) -> tuple[dict[str, Any], str]:
+        """The values and where they come from: the output folder, the package, or the defaults."""
+        key = (named.name, task_digest(named, graph, attacked))
+        for source, entries in self._sources.items():
+            if key in entries:
+                declared = named.model.declared()  # the model may have lost a parameter since
+                values = {name: value for name, value in entries[key]["params"].items() if name in declared}
+                return values, f"{source} ({entries[key]['trials']} trials)"
+        return {}, "default"
+
+    def save(self, new: list[dict[str, Any]]) -> None:
+        entries = self._sources["tuned here"]
+        entries |= {(entry["model"], entry["task"]): entry for entry in new}
+        ordered = sorted(
+            entries.values(), key=lambda e: (e["dataset"], e["split"], e["attack"], e["model"], e["rate"])
+        )
+        lines = ",\n".join(json.dumps(entry) for entry in ordered)
+        write(self._path, f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n')
+
+
+def _read(path: Path) -> dict[tuple[str, str], dict[str, Any]]:
+    if not path.is_file():
+        return {}
+    with reading(path):
+        content = json.loads(path.read_bytes())
+        try:
+            if content["format"] > FORMAT:
+                raise InputError("a newer rgsla-bench wrote it. Upgrade, or choose another --out.")
+            return {
+                (e["model"], e["task"]): e | {"params": dict(e["params"]), "trials": e["trials"]}
+                for e in content["entries"]
+            }
+        except (KeyError, TypeError):
+            raise InputError(
+                "this is not a file of tuned values. Move it, or choose another --out."
+            ) from None

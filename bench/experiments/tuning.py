@@ -1,0 +1,201 @@
+"""TPE on validation accuracy, the same for every model.
+
+A trial's parameters depend only on its number and on the trials of earlier batches, so neither an
+interruption nor the number of workers changes the search. The best few trials then meet the defaults on
+fresh seeds, which a trial that was merely lucky does not survive.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from bench.errors import InputError
+from bench.execution.jobs import FitJob
+from bench.execution.outcome import OK
+from bench.experiments.limits import Estimate, estimate
+from bench.experiments.optuna_db import Space, finished_trial, open_optuna, open_study, search_distribution
+from bench.experiments.plan import Line, find_lines
+from bench.experiments.scenarios import Scenario, find_scenarios, make_scenarios
+from bench.experiments.session import Session
+from bench.experiments.study import MAX_SEEDS, Study
+from bench.experiments.tuned import task_digest
+from bench.hashing import digest
+
+_BATCH = 4
+_RANDOM_TRIALS = 8
+_FINALISTS = 3
+SEARCH_SEED, FINAL_SEEDS = MAX_SEEDS, range(MAX_SEEDS + 1, MAX_SEEDS + 4)
+_FINAL_FITS = (_FINALISTS + 1) * len(FINAL_SEEDS)
+
+
+@dataclass
+class _Search:
+    scenario: Scenario
+    base: FitJob
+    space: Space
+    fixed: dict[str, Any]
+    trials: list[FrozenTrial] = field(default_factory=list)
+
+    @property
+    def where(self) -> dict[str, Any]:
+        job, attacked = self.base, self.base.attacked
+        place = {
+            "dataset": job.graph.name,
+            "split": attacked.split.name,
+            "attack": attacked.attack,
+            "rate": attacked.rate,
+        }
+        return {"model": job.named.name, **place}
+
+    @property
+    def task(self) -> str:
+        return task_digest(self.base.named, self.base.graph, self.base.attacked)
+
+    @property
+    def name(self) -> str:
+        named = self.base.named
+        content = digest(self.task, named.code, named.model.params, repr(self.space), self.base.device)
+        return "/".join(["tune", *map(str, self.where.values()), content[:8]])
+
+    def job(self, params: dict[str, Any], seed: int) -> FitJob:
+        return dataclasses.replace(self.base, named=self.base.named.with_params(params), seed=seed)
+
+    def propose(self, number: int) -> dict[str, Any]:
+        if number == 0:
+            return {name: self.base.named.model.params[name] for name in self.space}
+        sampler = optuna.samplers.TPESampler(seed=number, n_startup_trials=_RANDOM_TRIALS)
+        earlier = optuna.create_study(direction="maximize", sampler=sampler)
+        earlier.add_trials(self.trials[: number - number % _BATCH])
+        return {
+            name: _rounded(value, self.space[name]) for name, value in earlier.ask(self.space).params.items()
+        }
+
+    def finalists(self) -> list[dict[str, Any]]:
+        """The defaults first, so that they win a tie."""
+        ranked = sorted(
+            (trial for trial in self.trials[1:] if trial.value is not None),
+            key=lambda trial: -(trial.value or 0),
+        )
+        return [trial.user_attrs["params"] for trial in [self.trials[0], *ranked[:_FINALISTS]]]
+
+
+def _rounded(value: Any, distribution: Any) -> Any:
+    """To four digits, so that the values can be read and typed."""
+    if isinstance(distribution, optuna.distributions.FloatDistribution):
+        return min(max(float(f"{value:.4g}"), distribution.low), distribution.high)
+    return value
+
+
+def _searches(session: Session, lines: Sequence[Line], scenarios: Sequence[Scenario]) -> list[_Search]:
+    searches: dict[tuple[str, str], _Search] = {}
+    for scenario in scenarios:
+        for line in lines:
+            named = line.named.with_params(line.series.set)
+            fixed = {name: named.model.params[name] for name in line.series.set if name in named.model.params}
+            fixed |= {
+                name: value
+                for name, value in named.model.params.items()
+                if value != line.named.model.params[name]
+            }
+            declared = named.model.declared().items()
+            space = {
+                name: search_distribution(spec)
+                for name, spec in declared
+                if spec.searched and name not in fixed
+            }
+            if not space:
+                session.messages.say(
+                    f"{named.name} has nothing to tune: no free parameter has low and high, or choices."
+                )
+                continue
+            job = FitJob(scenario.graph, scenario.attacked, named, SEARCH_SEED, session.setup.device)
+            search = _Search(scenario, job, space, fixed)
+            searches.setdefault((named.name, search.task), search)
+    return list(searches.values())
+
+
+def estimate_tuning(session: Session, study: Study, trials: int) -> Estimate:
+    if trials < 1:
+        raise InputError(f"--trials must be at least 1, not {trials}.")
+    scenarios = find_scenarios(session, study)
+    jobs = [search.base for search in _searches(session, find_lines(study), scenarios)]
+    return estimate(session, jobs, (s.job for s in scenarios if s.job and not s.made), trials + _FINAL_FITS)
+
+
+def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
+    """Search for each model, graph, split, attack and rate; save and return what was chosen."""
+    estimate_tuning(session, study, trials)
+    scenarios = [
+        scenario for scenario in make_scenarios(session, find_scenarios(session, study)) if scenario.made
+    ]
+    searches = _searches(session, find_lines(study), scenarios)
+    with open_optuna(session.out) as storage:
+        studies = {search.name: open_study(storage, search.name) for search in searches}
+        for search in searches:
+            search.trials = studies[search.name].get_trials(deepcopy=False)[:trials]
+        if to_do := sum(trials - len(search.trials) for search in searches):
+            with session.messages.progress("Tuning", to_do, "trials") as advance:
+                for end in range(_BATCH, trials + _BATCH, _BATCH):
+                    searches = _run_batch(session, searches, studies, min(end, trials), advance)
+    finals = [
+        search.job(params, seed)
+        for search in searches
+        for params in search.finalists()
+        for seed in FINAL_SEEDS
+    ]
+    session.runner.fit(finals, "Checking the best trials on fresh seeds")
+    entries = [entry for search in searches if (entry := _choose(session, search))]
+    session.tuned.save(entries)
+    return entries
+
+
+def _run_batch(
+    session: Session, searches: list[_Search], studies: dict[str, optuna.Study], end: int, advance: Any
+) -> list[_Search]:
+    """Bring each search to `end` trials. One whose defaults fail or do not apply is dropped."""
+    asked = [[search.propose(number) for number in range(len(search.trials), end)] for search in searches]
+    jobs = [
+        search.job(params, SEARCH_SEED)
+        for search, batch in zip(searches, asked, strict=True)
+        for params in batch
+    ]
+    advance(len(jobs) - len(session.runner.to_do(jobs)))
+    session.runner.fit_quietly(jobs, advance)
+    for search, batch in zip(searches, asked, strict=True):
+        for params in batch:
+            value = _validation(session, search, params, [SEARCH_SEED])
+            if value is None and not search.trials:
+                session.messages.say(f"Not tuned, since its defaults fail or do not apply: {search.base}.")
+                break
+            search.trials.append(finished_trial(params, search.space, value))
+            studies[search.name].add_trial(search.trials[-1])
+    return [search for search in searches if search.trials]
+
+
+def _validation(
+    session: Session, search: _Search, params: dict[str, Any], seeds: Sequence[int]
+) -> float | None:
+    outcomes: list[Any] = [session.store.outcome(search.job(params, seed).key) for seed in seeds]
+    return fmean(o.val_accuracy for o in outcomes) if all(o and o.status == OK for o in outcomes) else None
+
+
+def _choose(session: Session, search: _Search) -> dict[str, Any] | None:
+    finalists = search.finalists()
+    scores = [_validation(session, search, params, FINAL_SEEDS) for params in finalists]
+    if not (scored := [round(score, 6) for score in scores if score is not None]):
+        return None
+    best = next(
+        place for place, score in enumerate(scores) if score is not None and round(score, 6) == max(scored)
+    )
+    accuracies = {"default_val_accuracy": scores[0] and round(scores[0], 6), "val_accuracy": max(scored)}
+    return search.where | {
+        "task": search.task,
+        "trials": len(search.trials),
+        **accuracies,
+        "params": finalists[best] | search.fixed,
+    }

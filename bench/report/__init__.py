@@ -1,0 +1,1 @@
+"""Stored results become figures, tables and one HTML page. Nothing here imports torch."""

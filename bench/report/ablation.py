@@ -1,0 +1,53 @@
+"""Each series against the first."""
+
+import pandas as pd
+
+from bench.analysis.intervals import difference
+from bench.execution.results import Results
+from bench.report import plots
+from bench.report.blocks import Figure, Section, Table
+from bench.report.styles import Palette
+from bench.report.wording import (
+    PAIRED,
+    accuracy_text,
+    finished,
+    listing,
+    params_text,
+    seeds_text,
+    setting_text,
+    with_panels,
+)
+
+
+def ablation(section: Section, study: Results, palette: Palette) -> None:
+    cells, whole = with_panels(study.cells, by_rate=True), next(iter(study["lines"]))
+    rows, drawn = [], []
+    for panel, group in cells.groupby("panel", sort=False):
+        reference, clear = finished(group[group.series == whole]), []
+        for label, own in group.groupby("series", sort=False):
+            effect = None if label == whole else difference(finished(own), reference)
+            rows.append(
+                {
+                    "Data set": panel,
+                    "Variant": label,
+                    "Test": accuracy_text(own),
+                    "Change": effect.text() if effect else "–",
+                }
+            )
+            if effect:
+                drawn.append((panel, label, 100 * effect.value, 100 * effect.low, 100 * effect.high))
+                clear += [] if effect.includes_zero else [f"{label} ({100 * effect.value:+.1f})"]
+        if drawn and drawn[-1][0] == panel:
+            section.findings.append(
+                f"On {panel}, the variants that differ from {whole} beyond noise are: {listing(clear) or 'none'}."
+            )
+    setting = f"{whole} has its {params_text(cells)} parameters, and no variant is tuned again. {setting_text(cells, with_rate=True)}"
+    if drawn:
+        caption = (
+            f"Change in test accuracy against {whole} over {seeds_text(cells)}, with {PAIRED}. {setting}"
+        )
+        data = pd.DataFrame(drawn, columns=["panel", "name", "value", "low", "high"])
+        options = {"colour": palette.of(study)[whole]["color"], "x_label": "Change (points)"}
+        section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
+    caption = f"Test accuracy (%), mean ± standard deviation over {seeds_text(cells)}, and the change in points with {PAIRED}."
+    section.blocks.append(Table(study.name, caption, pd.DataFrame(rows), headline=True, folded=bool(drawn)))

@@ -1,0 +1,169 @@
+"""What a reader needs to trust and to repeat the results: data, protocol, gaps and provenance."""
+
+import json
+from collections.abc import Sequence
+
+import pandas as pd
+
+from bench.execution.outcome import FAILED, NOT_APPLICABLE
+from bench.execution.results import Results
+from bench.report.blocks import Section, Table
+from bench.report.wording import finished, listing, percent, points, seeds_text, value_text
+
+
+def data_section(studies: Sequence[Results]) -> Section:
+    graphs = {
+        (name, graph["digest"]): graph for study in studies for name, graph in study.merged("graphs").items()
+    }
+    splits = {
+        (name, graph["digest"], split): about["sizes"]
+        for study in studies
+        for name, graph in study.merged("graphs").items()
+        for split, about in graph["splits"].items()
+    }
+    rows = []
+    for (name, digest, split), sizes in splits.items():
+        graph = graphs[name, digest]
+        counts = {key.capitalize(): f"{graph[key]:,}" for key in ("nodes", "edges", "features")}
+        rows.append({
+            "Data set": name, **counts, "Classes": len(graph["classes"]), "Same-class edges (%)": points(graph["homophily"]),
+            "Split": split, "Train / val / test": " / ".join(f"{size:,}" for size in sizes),
+        })  # fmt: skip
+    notes = [
+        {
+            "Data set": name,
+            "Reading and cleaning": " ".join(graph["notes"]),
+            "Class sizes": ", ".join(
+                f"{label}: {size:,}" for label, size in list(graph["classes"].items())[:30]
+            ),
+        }
+        for (name, _), graph in graphs.items()
+    ]
+    tables = [
+        Table("data", "The graphs after cleaning.", pd.DataFrame(rows)),
+        Table("data-notes", "What was read, and what cleaning did.", pd.DataFrame(notes), folded=True),
+    ]
+    return Section("data", "Data", blocks=list(tables))
+
+
+def protocol_section(studies: Sequence[Results]) -> Section:
+    study = studies[0]
+    cells, lines = study.cells, study.merged("lines")
+    sources = sorted(set(finished(cells).params_source) - {"default"})
+    trials = listing(source.rpartition("(")[2].removesuffix(" trials)") for source in sources)
+    defaults = listing(finished(cells).series[finished(cells).params_source == "default"])
+    tuning = (
+        f"Hyperparameters were tuned with Optuna's TPE ({trials} trials a model, data set and rate) on validation accuracy alone, with other seeds than the final runs. "
+        if sources
+        else ""
+    )
+    tuning += (
+        f"Default hyperparameters were used{' in all or some runs of ' + defaults if sources else ''}. "
+        if defaults
+        else ""
+    )
+    text = (
+        f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on {listing(cells.dataset)} (split: {listing(cells.split)}), "
+        f"treated as undirected and unweighted. The attack ({listing(cells.attack)}) flips {listing(map(percent, sorted(set(cells.rate))))} of the edge count in node pairs "
+        f"before training. {tuning}Models see training and validation labels only. Those built into rgsla-bench keep the step of best validation accuracy, with ties broken by "
+        f"validation loss; others keep their own rule. We report test accuracy as mean ± standard deviation over {seeds_text(cells)}, which change the initialisation and "
+        f"dropout but neither the split nor the attack. All runs used rgsla-bench {study['versions']['rgsla-bench']} with PyTorch {study['versions']['torch']}."
+    )
+    return Section("protocol", "Protocol", text)
+
+
+def gaps(studies: Sequence[Results]) -> list[dict[str, object]]:
+    """The fits that gave no result, grouped by their reason."""
+    found = []
+    for study in studies:
+        cells = study.cells[study.cells.status.isin([FAILED, NOT_APPLICABLE, "missing"])]
+        reasons = cells.error.fillna("Not run yet. The same command finishes them.")
+        for (status, series, dataset, reason), group in cells.groupby(
+            [cells.status, cells.series, cells.dataset, reasons], sort=False
+        ):
+            summary = f"{study.name}: {series} on {dataset}, {len(group)} fits {status}"
+            found.append(
+                {"status": status, "count": len(group), "summary": summary, "reason": str(reason).strip()}
+            )
+    return found
+
+
+def provenance_section(studies: Sequence[Results]) -> Section:
+    runs = [
+        {
+            "Study": study.name,
+            "Started": run["started"].replace("T", " ").replace("+00:00", " UTC"),
+            "Command": run["command"],
+            "Device": run["device"],
+            "Code": run["edition"][:12],
+        }
+        for study in studies
+        for run in study.runs
+    ]
+    versions = listing(
+        f"{name} {version}"
+        for study in studies
+        for run in study.runs
+        for name, version in run["versions"].items()
+    )
+    hashes = []
+    for study in studies:
+        for name, graph in study.merged("graphs").items():
+            hashes.append((name, "graph", graph["digest"], ""))
+            hashes += [
+                (name, f"split {split}", about["digest"], "") for split, about in graph["splits"].items()
+            ]
+            for entry in study.listed("attacks", name):
+                what = f"{entry['attack']} at {percent(entry['rate'])}, split {entry['split']}, {entry['flips']:,} flips"
+                hashes.append((name, what, entry["digest"], _settings(entry["provenance"])))
+    cells = pd.concat(study.cells[study.cells.point == "{}"] for study in studies)
+    cells = cells.drop_duplicates(["dataset", "series", "params", "params_source", "rate"])
+    used = (
+        cells.groupby(["dataset", "series", "params_source", "params"], sort=False)
+        .rate.agg(lambda rates: ", ".join(map(percent, sorted(rates))))
+        .reset_index()
+    )
+    swept = pd.concat(
+        study.cells[study.cells.point != "{}"].drop_duplicates(["dataset", "series", "rate"])
+        for study in studies
+    )
+    parameters = [
+        (row.dataset, row.series, row.rate, row.params_source, _settings(json.loads(str(row.params))))
+        for row in used.itertuples()
+    ]
+    parameters += [
+        (
+            row.dataset,
+            row.series,
+            percent(row.rate),
+            row.params_source,
+            _settings(json.loads(str(row.params)) | dict.fromkeys(json.loads(str(row.point)), "swept")),
+        )
+        for row in swept.itertuples()
+    ]
+    tables = [
+        Table(
+            "runs",
+            "The commands behind this report. Code is a hash of the source that computes the results.",
+            pd.DataFrame(runs),
+        ),
+        Table(
+            "parameters",
+            "The parameters of every model, and where they came from.",
+            pd.DataFrame(
+                parameters, columns=["Data set", "Model", "Rates", "Source", "Parameters"]
+            ).drop_duplicates(),
+            folded=True,
+        ),
+        Table(
+            "hashes",
+            "Content hashes of the graphs, splits and attacked graphs.",
+            pd.DataFrame(hashes, columns=["Data set", "What", "Hash", "Origin"]).drop_duplicates(),
+            folded=True,
+        ),
+    ]
+    return Section("provenance", "Provenance", f"Versions: {versions}.", blocks=list(tables))
+
+
+def _settings(values: dict[str, object]) -> str:
+    return ", ".join(f"{name}={value_text(value)}" for name, value in values.items())

@@ -1,0 +1,204 @@
+"""Every model under every attack."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.analysis.intervals import array_in
+from bench.analysis.robustness import RAUC_BUDGET, lost_leads, rauc, variance_components, worst_case
+from bench.execution.results import Results
+from bench.report.blocks import Section, Table
+from bench.report.comparison import rate_figure
+from bench.report.styles import Palette
+from bench.report.wording import accuracy_text, finished, listing, percent, points, seeds_text
+
+
+def audit(section: Section, study: Results, palette: Palette) -> None:
+    for dataset, cells in study.cells.groupby("dataset", sort=False):
+        name, top = f"{study.name}-{dataset}", cells[cells.rate == cells.rate.max()]
+        splits = listing(cells.split)
+        over = seeds_text(cells) + (
+            f" on each of the splits {splits}" if cells.split.nunique() > 1 else f" on split {splits}"
+        )
+        where = f"{dataset} at {percent(top.rate.iloc[0])}"
+        if len(finished(cells[cells.attack == cells.attack.iloc[0]])):
+            _worst_case(section, study, cells, palette, over)
+        grid = [
+            {"Attack": attack}
+            | {label: accuracy_text(own) for label, own in group.groupby("series", sort=False)}
+            for attack, group in top.groupby("attack", sort=False)
+        ]
+        caption = f"Test accuracy (%) on {where} under each attack: mean ± standard deviation over {over}."
+        section.blocks.append(Table(f"{name}-attacks", caption, pd.DataFrame(grid).fillna("–")))
+        if flips := [
+            entry for entry in study.listed("attacks", str(dataset)) if entry["rate"] == top.rate.iloc[0]
+        ]:
+            section.blocks.append(_flips(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
+        if len(learned := finished(top[top.learns_graph == 1]).dropna(subset="diagnostics")):
+            section.blocks.append(_weights(f"{name}-weights", where, learned))
+
+
+def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: Palette, over: str) -> None:
+    dataset, standard, lines = cells.dataset.iloc[0], cells.attack.iloc[0], study.merged("lines")
+    name, done = f"{study.name}-{dataset}", finished(cells)
+    transfer, worst = done[done.attack == standard], worst_case(done)
+    both = pd.concat(
+        [transfer.assign(panel=f"{dataset}, {standard}"), worst.assign(panel=f"{dataset}, worst case")]
+    )
+    several = done.split.nunique() > 1
+    runs = (
+        both.groupby(["panel", "series", "rate", "split" if several else "seed"], sort=False)
+        .test_accuracy.mean()
+        .reset_index()
+    )
+    caption = (
+        f"Test accuracy under {standard}, which is aimed at a plain GCN, and under whichever attack of at most that budget hurts each model most; {over}. "
+        f"Bands are 95% intervals for the mean over {'splits' if several else 'seeds'}."
+    )
+    data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
+    section.blocks.append(rate_figure(name, caption, data, palette.of(study), share_y=True))
+
+    budget, labels = cells.rate.max(), list(dict.fromkeys(cells.series))
+    clean, usual, lowest = (
+        frame[frame.rate == rate].groupby("series", sort=False).test_accuracy.mean().reindex(labels)
+        for frame, rate in ((transfer, 0), (transfer, budget), (worst, budget))
+    )
+    floor = next((label for label in labels if lines[label]["floor"]), None)
+    targets = {entry["target"] for entry in study.listed("attacks", dataset)}
+    rows = []
+    for label, own in worst.groupby("series", sort=False):
+        scores = [
+            rauc(
+                group.groupby("rate").test_accuracy.mean(),
+                done.test_accuracy[(done.series == floor) & (done.split == split)].mean(),
+            )
+            for split, group in own.groupby("split")
+        ]
+        line, lacking = lines[label], (cells.status[cells.series == label].isin(["failed", "missing"])).any()
+        tested = (
+            "uses no edges"
+            if line["floor"]
+            else "adaptive too"
+            if line["model"] in targets
+            else "transfer attacks only"
+        )
+        rows.append({
+            "Model": label, "Clean": points(clean[label]), "Clean price": points(clean.iloc[0] - clean[label]), "Transfer": points(usual[label]),
+            "Worst": points(lowest[label]), "Caused by": _cause(own[own.rate == budget], line), "RAUC": "–" if np.isnan(np.mean(scores)) else f"{np.mean(scores):.2f}",
+            "Tested": tested + "; incomplete" * bool(lacking),
+        })  # fmt: skip
+    caption = (
+        f"Mean test accuracy (%) on {dataset} over {over}: clean, under {standard} at {percent(budget)}, and in the worst case. The clean price is the points lost against "
+        f"{labels[0]} on the clean graph. RAUC is the area between the worst case and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most possible (Mujkanovic et al., 2022)."
+    )
+    section.blocks.append(Table(f"{name}-summary", caption, pd.DataFrame(rows), headline=True))
+    by_budget = [
+        {"Model": label}
+        | {
+            percent(rate): f"{points(group.test_accuracy.mean())} ({_cause(group, lines[label])})"
+            for rate, group in own[own.rate > 0].groupby("rate")
+        }
+        for label, own in worst.groupby("series", sort=False)
+    ]
+    caption = f"The worst mean test accuracy (%) on {dataset} at each budget, and the attack that caused it."
+    section.blocks.append(Table(f"{name}-worst", caption, pd.DataFrame(by_budget).fillna("–"), folded=True))
+    if several:
+        section.blocks.append(
+            _variances(
+                f"{name}-splits",
+                f"{dataset} at {percent(budget)}",
+                transfer[transfer.rate == budget],
+                worst[worst.rate == budget],
+            )
+        )
+
+    if usual.notna().any():
+        section.findings.append(
+            f"On {dataset} at {percent(budget)}, {usual.idxmax()} is best under {standard} ({points(usual.max())}%), and {lowest.idxmax()} in the worst case ({points(lowest.max())}%)."
+        )
+    for label, rivals in lost_leads(usual.dropna(), lowest.dropna()).items():
+        section.warnings.append(
+            f"On {dataset}, the lead of {label} over {listing(rivals)} disappears in the worst case: it falls from {points(usual[label])}% to {points(lowest[label])}%."
+        )
+
+
+def _cause(cells: pd.DataFrame, line: dict[str, Any]) -> str:
+    causes = (
+        "none"
+        if line["floor"] or not cell.cause_rate
+        else str(cell.attack) + (f" at {percent(cell.cause_rate)}" if cell.cause_rate != cell.rate else "")
+        for cell in cells.itertuples()
+    )
+    return listing(causes) or "–"
+
+
+def _variances(name: str, where: str, transfer: pd.DataFrame, worst: pd.DataFrame) -> Table:
+    rows = []
+    for case, cells in (("transfer", transfer), ("worst", worst)):
+        for label, own in cells.groupby("series", sort=False):
+            splits = {
+                f"Split {split}": points(mean)
+                for split, mean in own.groupby("split", sort=False).test_accuracy.mean().items()
+            }
+            between, within = variance_components(own)
+            rows.append(
+                {
+                    "Model": label,
+                    "Case": case,
+                    **splits,
+                    "Between splits": points(between),
+                    "Between seeds": points(within),
+                }
+            )
+    caption = f"Mean test accuracy (%) on {where} for each split, each with its own attacks; then the standard deviation between splits, with the seeds' share taken out, and between seeds."
+    return Table(name, caption, pd.DataFrame(rows).fillna("–"))
+
+
+def _flips(name: str, where: str, entries: list[dict[str, Any]], graph: dict[str, Any]) -> Table:
+    means = (
+        pd.DataFrame(entries)
+        .groupby("attack", sort=False)[["flips", "added", "at_train", "between_classes"]]
+        .mean()
+    )
+    shares = {
+        "Additions (%)": means.added,
+        "At a training node (%)": means.at_train,
+        "Between classes (%)": means.between_classes,
+    }
+    table = pd.DataFrame(
+        {"Flips": means.flips.map("{:,.0f}".format)}
+        | {key: (counts / means.flips).map(points) for key, counts in shares.items()}
+    )
+    usual = np.mean([split["edges_at_train"] for split in graph["splits"].values()])
+    caption = f"Where each attack puts its flips on {where}. Of the clean edges, {points(usual)}% touch a training node and {points(1 - graph['homophily'])}% join two classes."
+    return Table(name, caption, table.rename_axis("Attack").reset_index())
+
+
+def _weights(name: str, where: str, cells: pd.DataFrame) -> Table:
+    rows = []
+    for (label, attack), group in cells.groupby(["series", "attack"], sort=False):
+        row = {"Model": label, "Attack": attack}
+        for kind in ("clean", "injected", "added"):
+            count, weight = (
+                np.mean([array_in(packed, f"{kind}_{part}") for packed in group.diagnostics])
+                for part in ("edges", "weight")
+            )
+            row[f"{kind.capitalize()} edge"] = f"{weight / count:.2f}" if count else "–"
+        row["Edges added"] = f"{count:,.0f}"
+        try:
+            weights = np.abs([array_in(packed, "feature_weights") for packed in group.diagnostics])
+            row |= {
+                "Features kept (%)": points((weights > 0).mean()),
+                "Their weights": "{:.2f} to {:.2f}".format(*np.quantile(weights, [0.05, 0.95])),
+            }
+        except KeyError:
+            pass  # this model weighs no features
+        rows.append(row)
+    caption = (
+        f"Why each defense works or fails on {where}: the mean weight that its graph gives a clean edge, an edge that the attack injected, and an edge that it added itself; "
+        "and, if it weighs features, the share that it keeps and the middle 90% of their weights."
+    )
+    return Table(
+        name, caption, pd.DataFrame(rows).fillna("–").sort_values("Model", kind="stable"), folded=True
+    )

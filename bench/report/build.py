@@ -1,0 +1,80 @@
+"""From a store to index.html and results.csv."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from bench.execution.results import Results, current_results
+from bench.execution.store import Store
+from bench.files import csv_text, safe_name, write
+from bench.report import appendix
+from bench.report.ablation import ablation
+from bench.report.assets import Assets
+from bench.report.audit import audit
+from bench.report.blocks import Figure, Section
+from bench.report.claims import RULE, Claim, claims_table, test_claims
+from bench.report.comparison import comparison
+from bench.report.structure import structure
+from bench.report.styles import Palette
+from bench.report.sweeps import importance, optimum, sweep
+
+_KINDS: dict[str, Callable[[Section, Results, Palette], None]] = {
+    kind.__name__: kind for kind in (comparison, sweep, optimum, importance, ablation, structure, audit)
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    page: Path
+    sections: dict[str, Section]  # by study
+    claims: list[Claim]
+
+
+def write_report(store: Store, out: Path) -> Report | None:
+    """None if the store holds no study yet."""
+    if not (studies := current_results(store)):
+        return None
+    write(out / "results.csv", csv_text(pd.concat(study.table for study in studies)))
+    palette, sections = Palette(studies), {}
+    for study in studies:
+        section = Section(
+            f"study-{safe_name(study.name)}",
+            study["title"] or study.name,
+            study["description"],
+            command=study["command"],
+            coarse=study["coarse"],
+        )
+        _KINDS[study["kind"]](section, study, palette)
+        sections[study.name] = section
+    claims, assets = test_claims(studies), Assets(out)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["figure"] = lambda block: isinstance(block, Figure)
+    graphs = {name: graph for study in studies for name, graph in study.merged("graphs").items()}
+    page = environment.get_template("index.html").render(
+        sections={name: section for name, section in sections.items() if section.blocks},
+        appendix=[
+            appendix.data_section(studies),
+            appendix.protocol_section(studies),
+            appendix.provenance_section(studies),
+        ],
+        gaps=appendix.gaps(studies),
+        claims=claims,
+        claims_table=claims and claims_table(claims),
+        rule=RULE,
+        datasets=list(graphs),
+        synthetic=[name for name, graph in graphs.items() if graph["synthetic"]],
+        warning=max(studies, key=lambda study: study["id"])["warning"],
+        files=assets.files,
+    )
+    write(out / "index.html", page)
+    assets.finish()
+    return Report(out / "index.html", sections, claims)

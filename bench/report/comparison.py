@@ -1,0 +1,139 @@
+"""Accuracy against the perturbation rate."""
+
+from typing import Any
+
+import pandas as pd
+
+from bench.analysis.intervals import difference
+from bench.execution.results import Results
+from bench.report import plots
+from bench.report.blocks import BEST, TIED, Figure, Section, Table
+from bench.report.styles import Palette
+from bench.report.wording import (
+    PAIRED,
+    accuracy_text,
+    finished,
+    listing,
+    params_text,
+    percent,
+    points,
+    seeds_text,
+    setting_text,
+    with_panels,
+)
+
+_REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "marker": "+"})
+
+
+def comparison(section: Section, study: Results, palette: Palette) -> None:
+    cells, lines = with_panels(study.cells), study.merged("lines")
+    done, styles = finished(cells), palette.of(study)
+    if len(done):
+        data = done.assign(x=100 * done.rate, y=100 * done.test_accuracy)[["panel", "series", "x", "y"]]
+        data = pd.concat([data, *_published(study, done, styles)], ignore_index=True)
+        caption = (
+            f"Test accuracy against the share of edges flipped, with {params_text(cells)} parameters. "
+            f"Bands are 95% intervals for the mean over {seeds_text(cells)}. {setting_text(cells)}"
+        )
+        section.blocks.append(rate_figure(study.name, caption, data, styles))
+    floors = [label for label, line in lines.items() if line["floor"]]
+    for panel, group in cells.groupby("panel", sort=False):
+        section.blocks.append(_accuracy_table(f"{study.name}-{panel}", str(panel), group))
+        if len(finished(group)) and not study["published"]:
+            section.findings.append(_finding(str(panel), finished(group), lines))
+    if table := _gains(study.name, done, floors):
+        section.blocks.append(table)
+
+
+def rate_figure(
+    name: str, caption: str, data: pd.DataFrame, styles: plots.Styles, share_y: bool = False
+) -> Figure:
+    ticks = {panel: [(x, f"{x:.3g}") for x in sorted(set(group.x))] for panel, group in data.groupby("panel")}
+    options = {
+        "styles": styles,
+        "x_labels": dict.fromkeys(ticks, "Perturbation rate (%)"),
+        "ticks": ticks,
+        "share_y": share_y,
+    }
+    return Figure(name, caption, plots.curves, data, options)
+
+
+def _published(study: Results, done: pd.DataFrame, styles: plots.Styles) -> list[pd.DataFrame]:
+    """Other people's figures, on the panels that use the same graphs. Adds their styles."""
+    frames, sources = [], list(dict.fromkeys(entry["source"] for entry in study["published"]))
+    for entry in study["published"]:
+        same = done[
+            (done.dataset == entry["dataset"])
+            & (done.series == entry["model"])
+            & (done.attack == "metattack-published")
+        ]
+        known = {
+            float(rate): value for rate, value in entry["accuracy"].items() if float(rate) in set(same.rate)
+        }
+        if known:
+            label = f"{entry['model']}, {entry['source']}"
+            styles[label] = styles[entry["model"]] | _REFERENCE_STYLES[sources.index(entry["source"]) % 2]
+            frames.append(
+                pd.DataFrame(
+                    {
+                        "panel": same.panel.iloc[0],
+                        "series": label,
+                        "x": [100 * r for r in known],
+                        "y": known.values(),
+                    }
+                )
+            )
+    return frames
+
+
+def marks_in(groups: list[pd.DataFrame], column: int) -> dict[tuple[int, int], str]:
+    """The best of these rows' cells, and those that cannot be told from it."""
+    done = {row: finished(group) for row, group in enumerate(groups) if len(finished(group))}
+    if len(done) < 2:
+        return {}
+    best = max(done, key=lambda row: done[row].test_accuracy.mean())
+    effects = {row: difference(done[best], group) for row, group in done.items()}
+    return {
+        (row, column): BEST if row == best else TIED
+        for row, effect in effects.items()
+        if effect and effect.includes_zero
+    }
+
+
+def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
+    labels = list(dict.fromkeys(cells.series))
+    columns, marks = {"Model": labels}, {}
+    for place, (rate, at_rate) in enumerate(cells.groupby("rate"), 1):
+        groups = [at_rate[at_rate.series == label] for label in labels]
+        columns[percent(rate)] = [accuracy_text(group) for group in groups]
+        marks |= marks_in(groups, place)
+    caption = f"Test accuracy (%) on {panel} by perturbation rate: mean ± standard deviation over {seeds_text(cells)}. {setting_text(cells)}"
+    if marks:
+        caption += f" Bold is the best; underlined is not distinguishable from it, by {PAIRED}."
+    return Table(name, caption, pd.DataFrame(columns), marks, headline=True)
+
+
+def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:
+    top = cells[cells.rate == cells.rate.max()]
+    means = top.groupby("series", sort=False).test_accuracy.mean()
+    leader = means.idxmax()
+    text = f"On {panel} at {percent(top.rate.iloc[0])}, {leader} scores {points(means[leader])}%"
+    others = means[[label for label in means.index if lines[label]["model"] != lines[leader]["model"]]]
+    if len(others):
+        text += ", against " + listing(
+            f"{points(mean)}% for {label}" for label, mean in others.sort_values(ascending=False).items()
+        )
+    return text + "."
+
+
+def _gains(name: str, done: pd.DataFrame, floors: list[str]) -> Table | None:
+    rows = []
+    for panel, group in done.groupby("panel", sort=False):
+        top = group[group.rate == group.rate.max()]
+        for label, own in top[~top.series.isin(floors)].groupby("series", sort=False):
+            effects = {f"Over {floor}": difference(own, top[top.series == floor]) for floor in floors}
+            if any(effects.values()):
+                gains = {key: effect.text() if effect else "n/a" for key, effect in effects.items()}
+                rows.append({"Data set": panel, "Rate": percent(top.rate.iloc[0]), "Model": label, **gains})
+    caption = f"What the edges are still worth at the highest rate: points of test accuracy over the floors, which use no edges, with {PAIRED}."
+    return Table(f"{name}-gains", caption, pd.DataFrame(rows)) if rows else None

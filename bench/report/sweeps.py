@@ -1,0 +1,248 @@
+"""Curves, heat maps, optima and importances."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.analysis.sweeps import (
+    as_good_as_best,
+    best_point,
+    optimum_trend,
+    resampled_optima,
+    spread_and_noise,
+    value_of,
+)
+from bench.execution.results import Results
+from bench.report import plots
+from bench.report.blocks import BEST, TIED, Figure, Section, Table
+from bench.report.styles import Palette
+from bench.report.wording import (
+    accuracy_text,
+    finished,
+    listing,
+    params_text,
+    percent,
+    point_text,
+    points,
+    seeds_text,
+    setting_text,
+    value_text,
+    with_panels,
+)
+
+
+def sweep(section: Section, study: Results, palette: Palette) -> None:
+    cells, lines = with_panels(study.cells, by_rate=True), study.merged("lines")
+    dimensions = cells.series.map(lambda label: len(lines[label]["varied"]))
+    setting = f"The other parameters keep their {params_text(cells)} values unless the name says otherwise. {setting_text(cells, with_rate=True)}"
+    if len(finished(cells[dimensions == 1])):
+        section.blocks.append(_curves(study, finished(cells[dimensions <= 1]), palette, setting))
+    if len(finished(cells[dimensions == 2])):
+        section.blocks.append(_heat_maps(study, cells[dimensions == 2], setting))
+    groups = list(cells[dimensions > 0].groupby(["panel", "series"], sort=False))
+    for (panel, label), group in groups:
+        varied, done = lines[label]["varied"], finished(group)
+        good = as_good_as_best(done) if len(done) else []
+        where = f"{label} on {panel} at {percent(group.rate.iloc[0])}"
+        section.blocks.append(
+            _table(f"{study.name}-{panel}-{label}", where, group, varied, good, folded=len(groups) > 1)
+        )
+        if len(done):
+            section.findings.append(_finding(where, done, varied, good, list(dict.fromkeys(group.point))))
+
+
+def _positions(values: list[Any], log: bool) -> dict[Any, float]:
+    """Where each value stands on its axis. On a log axis, zero stands one step left of the rest."""
+    if any(isinstance(value, str | bool) for value in values):
+        return {value: float(place) for place, value in enumerate(values)}
+    positive = sorted(value for value in values if value > 0)
+    if not log or not positive or min(values) < 0:
+        return {value: value for value in sorted(values)}
+    step = math.log10(positive[-1] / positive[0]) / max(1, len(positive) - 1) or 1
+    return {value: math.log10(value) if value else math.log10(positive[0]) - step for value in sorted(values)}
+
+
+def _curves(study: Results, done: pd.DataFrame, palette: Palette, setting: str) -> Figure:
+    lines, frames, ticks, x_labels = study.merged("lines"), [], {}, {}
+    swept = {label: spec for label in dict.fromkeys(done.series) for spec in lines[label]["varied"].values()}
+    axes = {spec["symbol"]: spec["log"] for spec in swept.values()}
+    for symbol, log in axes.items():
+        own = [label for label, spec in swept.items() if spec["symbol"] == symbol]
+        for panel, group in done.groupby("panel", sort=False):
+            curves, levels = group[group.series.isin(own)], group[~group.series.isin(swept)]
+            if len(curves):
+                title, values = (
+                    str(panel) if len(axes) == 1 else f"{panel}, {symbol}",
+                    [value_of(point) for point in curves.point],
+                )
+                positions = _positions(list(dict.fromkeys(values)), log)
+                frames += [
+                    curves.assign(panel=title, x=[positions[value] for value in values]),
+                    levels.assign(panel=title, x=np.nan),
+                ]
+                shown = list(positions.items())[:: math.ceil(len(positions) / 12)]
+                ticks[title], x_labels[title] = (
+                    [(x, value_text(value)) for value, x in shown],
+                    symbol + " (log scale)" * log,
+                )
+    data = pd.concat(frames).assign(y=lambda frame: 100 * frame.test_accuracy)[["panel", "series", "x", "y"]]
+    caption = f"Test accuracy against {listing(axes)}. Bands are 95% intervals for the mean over {seeds_text(done)}. {setting}"
+    return Figure(
+        study.name,
+        caption,
+        plots.curves,
+        data,
+        {"styles": palette.of(study), "x_labels": x_labels, "ticks": ticks},
+    )
+
+
+def _heat_maps(study: Results, cells: pd.DataFrame, setting: str) -> Figure:
+    rows = []
+    for (panel, label), group in cells.groupby(["panel", "series"], sort=False):
+        row_label, column_label = (spec["symbol"] for spec in study.merged("lines")[label]["varied"].values())
+        best = best_point(finished(group)) if len(finished(group)) else None
+        for point, mean in group.groupby("point", sort=False).test_accuracy.mean().items():
+            row, column = map(value_text, json.loads(str(point)).values())
+            rows.append(
+                (f"{panel}, {label}", row, column, row_label, column_label, 100 * mean, point == best)
+            )
+    data = pd.DataFrame(rows, columns=["panel", "row", "column", "row_label", "column_label", "y", "best"])
+    caption = f"Mean test accuracy over {seeds_text(cells)} on a {data.groupby('panel').row.nunique().max()} × {data.groupby('panel').column.nunique().max()} grid; the frame marks the best cell on validation. {setting}"
+    return Figure(f"{study.name}-map", caption, plots.heat_maps, data)
+
+
+def _table(
+    name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], good: list[str], folded: bool
+) -> Table:
+    rows, marks = [], {}
+    best = best_point(finished(cells)) if good else None
+    for row, (point, group) in enumerate(cells.groupby("point", sort=False)):
+        values = {varied[key]["symbol"]: value_text(value) for key, value in json.loads(str(point)).items()}
+        note = "best" if point == best else "as good" if point in good else ""
+        rows.append(
+            values
+            | {
+                "Validation": accuracy_text(group, "val_accuracy"),
+                "Test": accuracy_text(group),
+                "On validation": note,
+            }
+        )
+        if note:
+            marks[row, len(varied)] = BEST if point == best else TIED
+    caption = f"Accuracy (%) of {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% interval against the best, over validation nodes and seeds, includes zero."
+    return Table(name, caption, pd.DataFrame(rows), marks, headline=True, folded=folded)
+
+
+def _finding(
+    where: str, done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]
+) -> str:
+    best = best_point(done)
+    text = f"For {where}, {point_text(best, varied)} is best on validation and scores {points(done.test_accuracy[done.point == best].mean())}% on test"
+    if len(good) == 1:
+        return f"{text}; no other value is as good."
+    if len(varied) > 1:
+        return f"{text}; {len(good)} of the {len(order)} settings are as good within noise."
+    values = [value_text(value_of(point)) for point in good]
+    is_range = (
+        order.index(good[-1]) - order.index(good[0]) == len(good) - 1
+        and len(good) > 2
+        and not isinstance(value_of(good[0]), str)
+    )
+    return f"{text}; within noise, {f'{values[0]} to {values[-1]}' if is_range else listing(values)} are as good."
+
+
+def optimum(section: Section, study: Results, palette: Palette) -> None:
+    lines, rows = study.merged("lines"), []
+    done = finished(with_panels(study.cells))
+    done = done[[point != "{}" and not isinstance(value_of(point), str) for point in done.point]]
+    for (panel, label), group in done.groupby(["panel", "series"], sort=False):
+        symbol = next(iter(lines[label]["varied"].values()))["symbol"]
+        for rate, cells in group.groupby("rate"):
+            low, high = np.quantile(resampled_optima(cells), [0.025, 0.975], method="nearest")
+            best = cells[cells.point == best_point(cells)]
+            rows.append(
+                (
+                    panel,
+                    label,
+                    100 * float(rate),
+                    value_of(best.point.iloc[0]),
+                    low,
+                    high,
+                    accuracy_text(best),
+                )
+            )  # type: ignore[arg-type]
+        if trend := optimum_trend(group):
+            section.findings.append(
+                f"On {panel}, from the lowest rate to the highest, the best {symbol} changes by {trend.text(1, 2)}."
+            )
+    if rows:
+        data = pd.DataFrame(rows, columns=["panel", "series", "x", "y", "low", "high", "test"])
+        caption = (
+            f"The {symbol} with the best validation accuracy among {done.point.nunique()} values, over {seeds_text(done)}. "
+            f"Bands hold the best value in 95% of resamples of validation nodes and seeds. {setting_text(done)}"
+        )
+        section.blocks.append(
+            Figure(study.name, caption, plots.optima, data, {"styles": palette.of(study), "symbol": symbol})
+        )
+        table = {
+            "Data set": data.panel,
+            "Model": data.series,
+            "Rate": (data.x / 100).map(percent),
+            f"Best {symbol}": data.y.map(value_text),
+            "Test": data.test,
+        }
+        caption = f"The best {symbol} on validation, and its test accuracy (%): mean ± standard deviation over {seeds_text(done)}."
+        section.blocks.append(Table(study.name, caption, pd.DataFrame(table), headline=True, folded=True))
+
+
+def importance(section: Section, study: Results, palette: Palette) -> None:
+    lines, rows = study.merged("lines"), []
+    done = finished(with_panels(study.cells, by_rate=True))
+    for (panel, label), group in done[done.point != "{}"].groupby(["panel", "series"], sort=False):
+        first, varied = group.iloc[0], lines[label]["varied"]
+        entries = (
+            e
+            for e in study.listed("importances", first.dataset)
+            if all(e[key] == first[key] for key in ("series", "attack", "rate", "split"))
+        )
+        shares = next(entries, {"shares": {}})["shares"]
+        title = panel if done.series.nunique() == 1 else f"{panel}, {label}"
+        rows += [
+            (title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares
+        ]
+        spread, noise = spread_and_noise(group)
+        sizes = f"validation accuracy varies by {points(spread)} points between settings and by {points(noise)} between seeds (standard deviations)"
+        if np.isnan(noise):
+            section.warnings.append(
+                f"On {title}, one seed cannot tell the spread between settings from seed noise."
+            )
+        elif not spread > noise:
+            section.warnings.append(
+                f"On {title} the spread is no larger than seed noise, so the shares mean little: {sizes}."
+            )
+        elif shares:
+            top = max(shares, key=shares.get)
+            section.findings.append(
+                f"On {title}, {varied[top]['symbol']} matters most, with {points(shares[top], 0)}% of the variance; {sizes}."
+            )
+    if rows:
+        data = pd.DataFrame(rows, columns=["panel", "name", "value"])
+        ranges = "; ".join(
+            f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" for spec in varied.values()
+        )
+        caption = (
+            f"fANOVA: the share of the variance in validation accuracy that each parameter explains alone, from {done.point.nunique()} "
+            f"quasi-random settings with {seeds_text(done)} each. The rest is interaction and noise. {setting_text(done, with_rate=True)}"
+        )
+        options = {"colour": palette.of(study)[label]["color"], "x_label": "Share of variance (%)"}
+        section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
+        table = data.pivot_table(index="name", columns="panel", values="value", sort=False).map(
+            lambda share: points(share / 100)
+        )
+        caption = f"Share of the variance (%). The shares hold for these ranges: {ranges}."
+        section.blocks.append(
+            Table(study.name, caption, table.rename_axis("Parameter").reset_index(), headline=True)
+        )
