@@ -11,7 +11,7 @@ import pandas as pd
 
 from bench.hashing import digest
 
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,eE+\-−±\[\] ]*$)")
+_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+(e[+-]?\d+)?$)")
 
 
 def safe_name(text: str) -> str:

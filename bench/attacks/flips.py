@@ -36,10 +36,15 @@ class FlipLog:
         """The largest budget that this log serves."""
         return int(self._net().max())
 
-    def undone(self) -> np.ndarray:
-        """The [pairs, 2] that were flipped back. They stay so, or a greedy attack could cycle for ever."""
+    def settled(self) -> np.ndarray:
+        """The [pairs, 2] that may not be flipped now.
+
+        A greedy attack could undo and redo for ever. So a pair that was flipped back stays so, and undoing
+        pauses while it has happened as often as there are net flips: at most three flips make one net flip.
+        """
         keys, counts = np.unique(self._keys(), return_counts=True)
-        return np.column_stack(np.divmod(keys[counts > 1], 1 << 32))
+        may_undo = (counts > 1).sum() + 1 < (counts == 1).sum()
+        return np.column_stack(np.divmod(keys[counts > 1] if may_undo else keys, 1 << 32))
 
     def up_to_budget(self, budget: int) -> "FlipLog":
         """The shortest prefix with exactly `budget` net flips."""
@@ -50,8 +55,8 @@ class FlipLog:
 
     def apply(self, adjacency: sp.csr_array) -> sp.csr_array:
         keys, counts = np.unique(self._keys(), return_counts=True)
-        flipped = undirected(*np.divmod(keys[counts == 1], 1 << 32), adjacency.shape[0])
-        return canonical(adjacency != flipped)
+        first, second = np.divmod(keys[counts == 1], 1 << 32)
+        return canonical(adjacency != undirected(first, second, adjacency.shape[0]))
 
 
 class NoFlipLeft(RuntimeError):

@@ -95,12 +95,11 @@ class MetaGradient:
                             yield rows.start, columns.start, self._tile(rows, columns)
 
     def _tile(self, rows: _Band, columns: _Band) -> np.ndarray:
-        tile = (
-            self._left[rows.start : rows.start + TILE] @ self._right[columns.start : columns.start + TILE].T
-        )
-        tile += (rows.sparse @ columns.dense).numpy()
-        tile += (columns.sparse @ rows.dense).numpy().T
-        return tile
+        left, right = self._left[rows.start :][:TILE], self._right[columns.start :][:TILE]
+        # A contiguous copy is transposed in blocks, several times faster than a strided sum.
+        tile = (columns.sparse @ rows.dense).T.contiguous()
+        tile += rows.sparse @ columns.dense
+        return tile.add_(torch.from_numpy(left @ right.T)).numpy()
 
     def _bands(self, panel: slice) -> list[_Band]:
         m = self._train_rows.shape[0]

@@ -67,14 +67,14 @@ class Metattack:
         adjacency = log.apply(self._clean)
         size, degrees = adjacency.shape[0], np.diff(adjacency.indptr)
         edges = pairs_of(adjacency)
-        edge_keys, undone = edges @ [size, 1], log.undone() @ [size, 1]
+        edge_keys, settled = edges @ [size, 1], log.settled() @ [size, 1]
         test = DegreeTest(np.diff(self._clean.indptr), degrees)
         spared = self._is_train & self._tactics.spare_training_nodes
 
         def gain(first: np.ndarray, second: np.ndarray, score: np.ndarray) -> np.ndarray:
             keys = first * size + second
             present = edge_keys[np.searchsorted(edge_keys, keys).clip(max=len(edges) - 1)] == keys
-            allowed = (first < second) & ~np.isin(keys, undone) & ~(spared[first] | spared[second])
+            allowed = (first < second) & ~np.isin(keys, settled) & ~(spared[first] | spared[second])
             allowed &= ~present | (np.minimum(degrees[first], degrees[second]) > 1)
             allowed &= test.ratio(first, second, 1 - 2 * present) < CUTOFF
             return np.where(allowed, score * defended.weights(first, second), -np.inf)

@@ -100,9 +100,8 @@ def _features(given: Any, ids: np.ndarray) -> sp.csr_array | None:
         raise InputError(
             f"feature {column} of node {node!r} is {features.data[entry]}. Give a finite number."
         )
-    is_identity = (
-        np.array_equal(features.indices, np.arange(len(ids))) and (np.diff(features.indptr) == 1).all()
-    )
+    # A column of its own for each node is how DeepRobust marks a graph without features.
+    is_identity = (np.diff(features.indptr) == 1).all() and len(np.unique(features.indices)) == len(ids)
     return None if is_identity or not features.nnz else features
 
 

@@ -27,7 +27,7 @@ _RANGES = {
 @dataclass(frozen=True)
 class Settings:
     nodes: int = 1000
-    homophily: float = 0.8  # the chance that an edge stays inside its class
+    homophily: float = 0.75  # the chance that an edge stays inside its class
     signal: float = 0.25  # the chance that a word comes from the class's own vocabulary
     classes: int = 5
     features: int = 500

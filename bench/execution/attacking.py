@@ -4,6 +4,7 @@ import pickle
 import time
 import traceback
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,9 @@ def run_attack(
             return Stretch(random_flips(graph.adjacency, budget, tactics.seed))
         if method == "dice":
             return Stretch(dice(graph.adjacency, graph.labels, budget, tactics.seed))
-        target = GCN() if pickled_target is None else pickle.loads(pickled_target)  # the driver's own pickle
+        target: Any = (
+            GCN() if pickled_target is None else pickle.loads(pickled_target)
+        )  # the driver's own pickle
         task = seeded_task(target, graph, split, graph.adjacency, tactics.seed, "cpu")
         labels = predictions_of(target.fit(task), task) if last.labels is None else last.labels
         labels[split.train] = graph.labels[split.train]

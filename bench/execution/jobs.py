@@ -74,7 +74,7 @@ class Attack:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        result = {"method": self.method, "code": source_digest(run_attack.__module__)}
+        result: dict[str, Any] = {"method": self.method, "code": source_digest(run_attack.__module__)}
         if self.target is not None:
             result |= {
                 "target": self.target.code,
@@ -127,7 +127,7 @@ class AttackJob:
             defense = attack.target.model.cost(graph)
             step, need = 1.3 * step + defense.seconds / attack.refresh, need + defense.bytes
         way_out = "Use fewer training nodes or features, or --attack dice."
-        return Cost(step * self.budget / attack.tactics.flips_per_step, need, way_out)
+        return Cost(2 * step * self.budget / attack.tactics.flips_per_step, need, way_out)
 
     def __str__(self) -> str:
         return f"{self.attack.name} on {self.graph.name}, split {self.split.name}"

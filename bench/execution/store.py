@@ -104,11 +104,8 @@ class Store:
 
     def save_outcome(self, key: str, outcome: Outcome) -> None:
         if (old := self.outcome(key)) and old.status != FAILED:  # done again, to keep more of it
-            more = {
-                "diagnostics": outcome.diagnostics or old.diagnostics,
-                "learned": outcome.learned or old.learned,
-            }
-            outcome = dataclasses.replace(old, **more)
+            diagnostics, learned = outcome.diagnostics or old.diagnostics, outcome.learned or old.learned
+            outcome = dataclasses.replace(old, diagnostics=diagnostics, learned=learned)
         with self._db:
             marks = ", ?" * len(_OUTCOME)
             self._db.execute(f"REPLACE INTO fits VALUES (?{marks})", (key, *dataclasses.astuple(outcome)))

@@ -25,7 +25,9 @@ def describe_run(
     session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]
 ) -> dict[str, Any]:
     graphs = {scenario.graph.name: scenario.graph for scenario in scenarios}
-    described = {name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()}
+    described: dict[str, Any] = {
+        name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()
+    }
     for scenario in scenarios:
         split = scenario.attacked.split
         described[scenario.graph.name]["splits"][split.name] = describe_split(scenario.graph, split)

@@ -1,12 +1,11 @@
 """--export: predictions under the original node ids, and the graphs that models learned."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from bench.execution.outcome import OK, unpack
+from bench.execution.outcome import OK, pack, unpack
 from bench.experiments.plan import Planned
 from bench.experiments.session import Session
 from bench.files import csv_text, safe_name, write
@@ -33,8 +32,5 @@ def export(session: Session, study_name: str, planned: Sequence[Planned]) -> Non
         )
         write(session.out / "predictions" / f"{name}.csv", csv_text(table))
         if learned := unpack(outcome.learned):
-            content = io.BytesIO()
-            np.savez_compressed(
-                content, format=b"csr", shape=graph.adjacency.shape, node_ids=graph.node_ids, **learned
-            )  # type: ignore[arg-type]
-            write(session.out / "graphs" / f"{name}.npz", content.getvalue())
+            header = {"format": b"csr", "shape": graph.adjacency.shape, "node_ids": graph.node_ids}
+            write(session.out / "graphs" / f"{name}.npz", pack(header | learned))

@@ -20,7 +20,7 @@ from bench.experiments.session import Session
 from bench.experiments.study import Study
 from bench.files import safe_name
 from bench.hashing import digest
-from bench.models.registry import find_model
+from bench.models.registry import Named, find_model
 
 ATTACKS = {
     PUBLISHED: "The graphs that Jin et al. made with Metattack for the published splits, at 5 to 25%",
@@ -155,7 +155,7 @@ def _attacks(session: Session, study: Study, name: str) -> list[Attack]:
     suffix = f"-x{flips}" if flips > 1 else ""
     if name == "metattack":
         return [Attack(name + suffix, name, Tactics(flips_per_step=flips))]
-    targets = {}
+    targets: dict[str, Named] = {}
     for series in study.models:
         named = find_model(series.model).with_params(series.set)
         if named.adaptive:

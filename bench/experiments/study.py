@@ -40,10 +40,10 @@ class Series(_Strict):
     set: dict[str, Any] = {}
     vary: list[str] = []
     values: dict[str, list[Any]] = {}
-    points: int | None = Field(None, ge=2)  # so many of each parameter's values, evenly spread
-    design: int | None = Field(None, ge=4)  # so many quasi-random points instead of a grid
+    points: int | None = Field(default=None, ge=2)  # so many of each parameter's values, evenly spread
+    design: int | None = Field(default=None, ge=4)  # so many quasi-random points instead of a grid
     others: Literal["kept", "zero"] = "kept"  # the regularisers that are not varied
-    seeds: int | None = Field(None, ge=1, le=MAX_SEEDS)
+    seeds: int | None = Field(default=None, ge=1, le=MAX_SEEDS)
     first_dataset_only: bool = False
     featureless_only: bool = False
     max_nodes: int | None = None
@@ -54,9 +54,9 @@ class Series(_Strict):
 class Quick(_Strict):
     """What --quick changes."""
 
-    seeds: int = Field(2, ge=1)
+    seeds: int = Field(default=2, ge=1)
     rates: list[Annotated[float, BeforeValidator(parse_rate)]] | None = None
-    points: int = Field(3, ge=2)
+    points: int = Field(default=3, ge=2)
     first_dataset_only: bool = False
 
 
@@ -81,10 +81,10 @@ class Study(_Strict):
     first_dataset_only: bool = False
     attacks: list[Any] = ["default"]
     splits: list[Any] = []  # by default each graph's own
-    rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(PAPER_RATES, min_length=1)
-    seeds: int = Field(10, ge=1, le=MAX_SEEDS)
+    rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(default=PAPER_RATES, min_length=1)
+    seeds: int = Field(default=10, ge=1, le=MAX_SEEDS)
     params: Literal["tuned", "default"] = "tuned"
-    flips_per_step: int = Field(1, ge=1)
+    flips_per_step: int = Field(default=1, ge=1)
     models: list[
         Annotated[Series, BeforeValidator(lambda v: v if isinstance(v, dict | Series) else {"model": v})]
     ] = Field(min_length=1)

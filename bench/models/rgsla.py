@@ -105,7 +105,7 @@ class RGSLA(Convolutional):
                     learner.step(trainer.weights, trainer.train_labels)
                 if done % self.refresh == 0:
                     learner.refresh()
-            network = _Snapshot(learner, self.dropout)
+            network = learner.network()
             trainer.train(network, self.gcn_steps)
         best, logits = trainer.finish(network)
         return Fit(logits, best.support.adjacency(best.structure), best.feature_weights)
@@ -157,6 +157,9 @@ class GraphLearner:
         if self._structure is None:
             self._structure = self.support.structure(self._points(), self.width)
         return self._structure
+
+    def network(self) -> "_Snapshot":
+        return _Snapshot(self, self._model.dropout)
 
     def terms(self, weights: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Cross-entropy without dropout, smoothness and alignment."""

@@ -45,7 +45,7 @@ class Adam:
     @torch.no_grad()
     def step(self, grads: Sequence[Tensor]) -> None:
         self._count += 1
-        state = (self._means, self._squares, [], [self._count] * len(grads))
+        state: tuple = (self._means, self._squares, [], [self._count] * len(grads))
         torch._fused_adam_(
             self._weights, [grad.contiguous() for grad in grads], *state, lr=self._lr, beta1=0.9, beta2=0.999,
             weight_decay=self._weight_decay, eps=1e-8, amsgrad=False, maximize=False,

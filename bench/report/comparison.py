@@ -102,7 +102,8 @@ def marks_in(groups: list[pd.DataFrame], column: int) -> dict[tuple[int, int], s
 
 def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
     labels = list(dict.fromkeys(cells.series))
-    columns, marks = {"Model": labels}, {}
+    columns = {"Model": labels}
+    marks: dict[tuple[int, int], str] = {}
     for place, (rate, at_rate) in enumerate(cells.groupby("rate"), 1):
         groups = [at_rate[at_rate.series == label] for label in labels]
         columns[percent(rate)] = [accuracy_text(group) for group in groups]

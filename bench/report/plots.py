@@ -86,7 +86,7 @@ def curves(
     for ax, panel in panels:
         for series, group in panel.groupby("series", sort=False):
             if group.x.isna().all():
-                ax.axhline(group.y.mean(), **styles[series] | {"marker": "", "linewidth": 1.2})
+                ax.axhline(group.y.mean(), **styles[series]).set(marker="", linewidth=1.2)
             else:
                 _line(ax, group, styles[series])
         name = panel.panel.iloc[0]

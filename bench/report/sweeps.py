@@ -208,7 +208,7 @@ def importance(section: Section, study: Results, palette: Palette) -> None:
             for e in study.listed("importances", first.dataset)
             if all(e[key] == first[key] for key in ("series", "attack", "rate", "split"))
         )
-        shares = next(entries, {"shares": {}})["shares"]
+        shares: dict[str, float] = next((entry["shares"] for entry in entries), {})
         title = panel if done.series.nunique() == 1 else f"{panel}, {label}"
         rows += [
             (title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares
@@ -224,7 +224,7 @@ def importance(section: Section, study: Results, palette: Palette) -> None:
                 f"On {title} the spread is no larger than seed noise, so the shares mean little: {sizes}."
             )
         elif shares:
-            top = max(shares, key=shares.get)
+            top = max(shares, key=shares.__getitem__)
             section.findings.append(
                 f"On {title}, {varied[top]['symbol']} matters most, with {points(shares[top], 0)}% of the variance; {sizes}."
             )

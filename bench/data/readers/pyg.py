@@ -53,7 +53,7 @@ def read_pt(path: Path) -> Raw:
         except (RuntimeError, OSError, KeyError, IndexError):
             raise InputError("the file is truncated, or was not written by torch.save.") from None
         if isinstance(content, tuple | list) and content:  # an InMemoryDataset's (data, slices, class)
-            content, slices, *_ = *content, None
+            content, slices = content[0], content[1] if len(content) > 1 else None
             if isinstance(slices, Data) or (isinstance(slices, dict) and len(slices.get("y", ())) > 2):
                 raise InputError("it holds several graphs. Save the one to use by itself.")
         if not isinstance(content, dict | Data):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -156,44 +157,35 @@ def _edge_table(
 ) -> tuple[np.ndarray, np.ndarray | None, list[int]]:
     """The [edges, 2] ids, the weights if a column is called so, and the line of each edge."""
     rows, separator = read_rows(path)
-    known = {node.casefold() for node in ids}
-    above: list[Row] = []
-    for row in rows[:20]:  # a title or a header: text that names no node
-        if (
-            row.cells[0]
-            and any(cell.casefold() in known or cell.isdecimal() for cell in row.cells[:2])
-            and _ends(row) is None
-            and not _is_title(row, known)
-        ):
-            break
-        above.append(row)
-        if _ends(row) is not None:
-            break
-    if not above or _ends(above[-1]) is None:
-        if sum(row.filled > 1 for row in above) > 1:
-            above = [row for row in above[:1] if row.filled == 1]  # several such rows are unknown ids
-        header: list[str] = []
-    else:
-        header = [_plain(name) for name in _named(above[-1])]
-    if not (body := rows[len(above) :]):
+    start = _first_edge(rows, {node.casefold() for node in ids})
+    if not (body := rows[start:]):
         raise InputError("there are no edges.")
-    if above and (len(above) > 1 or not header):
+    ends = _ends(rows[start - 1]) if start else None
+    if start > bool(ends):
         notes.append(f"{path.name}: took the text above line {body[0].line} as a title or header.")
-    width = len(header) or max(2, len(_named(body[0])))
-    cells, lines = rectangle(body, width), [row.line for row in body]
-    first, second = (_ends(above[-1]) if above else None) or (0, 1)
-    if not header and width > 2:
+    header = [_plain(name) for name in _named(rows[start - 1])] if ends else []
+    if not header and len(_named(body[0])) > 2:
         raise InputError(
-            f"line {body[0].line} has {width} columns, so which two are the ends is unclear. Add a header such as source,target,weight."
+            f"line {body[0].line} has {len(_named(body[0]))} columns, so which two are the ends is unclear. "
+            "Add a header such as source,target,weight."
         )
+    cells, lines = rectangle(body, len(header) or 2), [row.line for row in body]
     weights = None
     if "weight" in header:
         weights = numbers(cells[:, [header.index("weight")]], lines, ["weight"], separator)[:, 0]
-    return cells[:, [first, second]], weights, lines
+    return cells[:, list(ends or (0, 1))], weights, lines
 
 
-def _is_title(row: Row, known: set[str]) -> bool:
-    return row.filled == 1 and row.cells[0].casefold() not in known
+def _first_edge(rows: Sequence[Row], known: set[str]) -> int:
+    """Past a header with the usual names; else past titles and one header, if they name no node."""
+    for place, row in enumerate(rows[:20]):
+        if _ends(row) and not known.issuperset(cell.casefold() for cell in row.cells if cell):
+            return place + 1
+    text = list(takewhile(lambda row: known.isdisjoint(map(str.casefold, row.cells)), rows[:20]))
+    for place, row in enumerate(text):
+        if row.filled > 1:
+            return place + (not "".join(row.cells).isdecimal())
+    return len(text)
 
 
 def _ends(row: Row) -> tuple[int, int] | None:

@@ -1,0 +1,147 @@
+"""Made-up results, so that the right verdict is known."""
+
+import json
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bench.analysis.claims import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED, check_claim, overall
+from bench.analysis.intervals import difference, mean_interval
+from bench.analysis.sweeps import as_good_as_best, best_point
+from bench.execution.outcome import pack
+from bench.shipped import CLAIMS
+
+RATES = [0, 0.05, 0.1, 0.15, 0.2, 0.25]
+
+
+def cells(
+    series, accuracy, rate=0.25, dataset="cora", val=None, nodes=2000, shift=0, diagnostics=None, **point
+):
+    """Three seeds that get the first nodes right, or with `shift` some others."""
+    val = accuracy if val is None else val
+    right = {
+        name: np.roll(np.arange(nodes) < round(share * nodes), shift)
+        for name, share in (("test", accuracy), ("val", val))
+    }
+    row = {
+        "dataset": dataset,
+        "series": series,
+        "rate": rate,
+        "point": json.dumps(point),
+        "val_accuracy": val,
+    }
+    return pd.DataFrame(
+        [row | {"seed": seed, "nodes": pack(right), "diagnostics": diagnostics} for seed in range(3)]
+    )
+
+
+def verdict(start, *frames):
+    claim = next(
+        claim
+        for claim in tomllib.loads(CLAIMS.read_text("utf-8"))["claims"]
+        if claim["text"].startswith(start)
+    )
+    return overall(check.verdict for check in check_claim(claim, pd.concat(frames)))
+
+
+def curves(dataset, **accuracies):
+    return [
+        cells(series, curve(rate), rate, dataset) for series, curve in accuracies.items() for rate in RATES
+    ]
+
+
+def falling(rate):
+    return 0.8 - rate
+
+
+@pytest.mark.parametrize(
+    "start, dataset, rgsla, expected",
+    [
+        ("RGSLA wins on Cora", "cora", lambda rate: 0.8, SUPPORTED),
+        (
+            "RGSLA wins on Cora",
+            "cora",
+            lambda rate: 0.85 - rate,
+            NOT_SUPPORTED,
+        ),  # wins, but not most above 15%
+        ("RGSLA wins on Cora", "csbm", lambda rate: 0.8, NOT_TESTED),
+        ("On Citeseer", "citeseer", lambda rate: 0.77, SUPPORTED),
+        ("On Citeseer", "citeseer", lambda rate: 0.81, NOT_SUPPORTED),
+        ("On Citeseer", "citeseer", lambda rate: 0.77 - rate / 4, NOT_SUPPORTED),
+        ("On Citeseer", "citeseer", lambda rate: 0.77 - rate * 0.12, INCONCLUSIVE),
+        ("On Polblogs", "polblogs", lambda rate: 0.83, SUPPORTED),
+        ("On Polblogs", "polblogs", lambda rate: 0.79, NOT_SUPPORTED),
+    ],
+)
+def test_claims_on_the_comparison(start, dataset, rgsla, expected):
+    assert verdict(start, *curves(dataset, rgsla=rgsla, gcn=falling, gat=falling)) == expected
+
+
+@pytest.mark.parametrize(
+    "without, options, expected",
+    [
+        (0.75, {}, SUPPORTED),
+        (0.797, {}, NOT_SUPPORTED),
+        (0.82, {}, NOT_SUPPORTED),
+        (0.785, {"shift": 400}, INCONCLUSIVE),
+    ],
+)
+def test_an_effect_must_be_a_point_wide_and_clear_of_the_noise_in_the_nodes(without, options, expected):
+    others = [cells("rgsla", 0.8), cells("no smoothness", 0.7), cells("no sparsity", 0.7)]
+    assert verdict("Every regulariser", *others, cells("no alignment", without, **options)) == expected
+    assert verdict("Every regulariser", *others) == NOT_TESTED
+
+
+@pytest.mark.parametrize(
+    "peak, expected", [(lambda rate: 4 * rate, SUPPORTED), (lambda rate: 0.6, NOT_SUPPORTED)]
+)
+def test_the_trend_in_alpha_is_taken_on_validation(peak, expected):
+    grid = [(rate, step / 5) for rate in RATES for step in range(6)]
+    frames = [
+        cells(
+            "rgsla", 0.5 + rate * alpha, rate, val=0.8 - abs(alpha - peak(rate)) / 2, nodes=200, alpha=alpha
+        )
+        for rate, alpha in grid
+    ]
+    assert verdict("The best α rises", *frames) == expected
+
+
+def sweep(series, name, accuracies):
+    return [cells(series, accuracy, **{name: value}) for value, accuracy in accuracies.items()]
+
+
+def test_claims_on_sweeps():
+    assert verdict("α near 0.9", *sweep("rgsla", "alpha", {0.5: 0.7, 0.9: 0.75, 1.0: 0.752})) == SUPPORTED
+    assert verdict("α near 0.9", *sweep("rgsla", "alpha", {0.5: 0.8, 0.9: 0.75})) == NOT_SUPPORTED
+    assert verdict("Both extremes", *sweep("rgsla", "tau", {0.1: 0.6, 1: 0.75, 9: 0.6})) == SUPPORTED
+    assert verdict("Both extremes", *sweep("rgsla", "tau", {0.1: 0.6, 1: 0.75, 9: 0.75})) == NOT_SUPPORTED
+    wide, narrow = {0: 0.75, 1: 0.65}, {0: 0.75, 1: 0.73}
+    assert verdict("γ1 matters", *sweep("γ1 alone", "g", wide), *sweep("γ2 alone", "g", narrow)) == SUPPORTED
+    assert (
+        verdict("γ1 matters", *sweep("γ1 alone", "g", narrow), *sweep("γ2 alone", "g", wide)) == NOT_SUPPORTED
+    )
+
+
+@pytest.mark.parametrize("gain, expected", [(0.05, SUPPORTED), (-0.05, NOT_SUPPORTED)])
+def test_the_claim_on_neighbours(gain, expected):
+    before = np.append(np.linspace(0.1, 0.9, 99), np.nan)
+    diagnostics = pack({"same_label_attacked": before, "same_label_learned": before + gain})
+    assert verdict("The learned graph", cells("rgsla", 0.7, diagnostics=diagnostics)) == expected
+
+
+def test_the_paired_interval_has_the_textbook_width():
+    effect = difference(cells("a", 0.8), cells("b", 0.7))
+    assert effect.value == pytest.approx(0.1)
+    assert effect.high - effect.low == pytest.approx(2 * 1.96 * (0.1 * 0.9 / 2000) ** 0.5, rel=0.1)
+    assert mean_interval(pd.Series([1.0, 2, 3])) == pytest.approx((2 - 2.484, 2 + 2.484), abs=1e-3)
+
+
+def test_the_best_value_and_its_equals_are_chosen_on_validation():
+    frames = [
+        cells("m", test, val=val, nodes=250, shift=3 * x, x=x)
+        for x, (test, val) in enumerate([(0.9, 0.6), (0.5, 0.8), (0.6, 0.79)])
+    ]
+    assert best_point(pd.concat(frames)) == '{"x": 1}'
+    assert as_good_as_best(pd.concat(frames)) == ['{"x": 1}', '{"x": 2}']

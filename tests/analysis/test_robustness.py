@@ -1,0 +1,39 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bench.analysis.robustness import lost_leads, rauc, variance_components, worst_case
+
+
+def test_the_worst_case_takes_any_attack_of_at_most_the_budget():
+    accuracies = {"a": [0.8, 0.7, 0.7, 0.5], "b": [0.8, 0.6, 0.65, 0.55]}
+    rows = [
+        (attack, rate / 10, value) for attack, curve in accuracies.items() for rate, value in enumerate(curve)
+    ]
+    worst = worst_case(
+        pd.DataFrame(rows, columns=["attack", "rate", "test_accuracy"]).assign(series="m", split="0")
+    )
+    assert worst[["rate", "attack", "cause_rate", "test_accuracy"]].values.tolist() == [
+        [0, "a", 0, 0.8], [0.1, "b", 0.1, 0.6], [0.2, "b", 0.1, 0.6], [0.3, "a", 0.3, 0.5],
+    ]  # fmt: skip
+
+
+def test_rauc_by_hand():
+    assert rauc(pd.Series({0: 0.8, 0.25: 0.8}), 0.6) == pytest.approx(0.5)
+    assert rauc(pd.Series({0: 0.8, 0.2: 0.4}), 0.6) == pytest.approx(0.2 * 0.1 / 2 / (0.15 * 0.4), rel=1e-4)
+    assert np.isnan(rauc(pd.Series({0: 0.8, 0.1: 0.8}), 0.6))
+
+
+def test_variance_between_splits_is_told_from_variance_between_seeds():
+    rng = np.random.default_rng(0)
+    accuracy = rng.normal(0, 0.01, (4000, 1)) + rng.normal(0, 0.02, (4000, 3))
+    cells = pd.DataFrame({"split": np.arange(4000).repeat(3), "test_accuracy": accuracy.ravel()})
+    assert variance_components(cells) == pytest.approx((0.01, 0.02), rel=0.06)
+
+
+def test_only_a_lead_that_disappears_is_flagged():
+    transfer, worst = (
+        pd.Series({"gamer": 0.79, "sound": 0.76, "gcn": 0.5}),
+        pd.Series({"gamer": 0.62, "sound": 0.73, "gcn": 0.45}),
+    )
+    assert lost_leads(transfer, worst) == {"gamer": ["sound"]}

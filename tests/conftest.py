@@ -1,0 +1,77 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from bench.cli.main import main
+from bench.data.catalogue import load_graph
+from bench.data.splits import find_split
+from bench.models.base import Task
+from tests.helpers import TINY
+
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)
+
+_DATA = Path(os.environ.get("BENCH_DATA", "no-data")).absolute()
+_SAMPLES = Path(os.environ.get("BENCH_SAMPLES") or _DATA.parent / "samples").absolute()
+
+
+@pytest.fixture(scope="session")
+def closed_port():
+    with socket.socket() as reserved:  # bound but not listening, so connections are refused
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path, closed_port):
+    """Every test starts in an empty folder, with no data and no way to download any."""
+    monkeypatch.setenv("BENCH_DATA", str(tmp_path / "bench-data"))
+    monkeypatch.setenv("BENCH_MIRROR", f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def paper_data(offline, monkeypatch):
+    if not (_DATA / "cora.npz").is_file():
+        pytest.skip("needs the paper's graphs: set BENCH_DATA to their folder")
+    monkeypatch.setenv("BENCH_DATA", str(_DATA))
+    return _DATA
+
+
+@pytest.fixture
+def samples():
+    if not (_SAMPLES / "texas.npz").is_file():
+        pytest.skip("needs the sample graphs: set BENCH_SAMPLES to their folder")
+    return _SAMPLES
+
+
+@pytest.fixture(scope="session")
+def graph():
+    return load_graph(TINY)
+
+
+@pytest.fixture
+def task(graph):
+    return Task.of(graph, find_split(graph, 0), graph.adjacency)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, checks its exit status and returns all that it printed."""
+
+    def run(line, *more, status=0):
+        arguments = [*line.split(), *map(str, more)]
+        if arguments[0] in ("run", "sensitivity", "tune", "attack") and "--jobs" not in arguments:
+            arguments += ["--jobs", "0"]
+        actual = main(arguments)
+        out, err = capsys.readouterr()
+        assert actual == status, out + err
+        return out + err
+
+    return run

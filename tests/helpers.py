@@ -1,0 +1,51 @@
+import sqlite3
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ROOT = Path(__file__).parent.parent
+TINY = "csbm:nodes=150:features=60:classes=3"
+
+
+def results(out="reports/latest"):
+    """results.csv without its timings."""
+    return pd.read_csv(Path(out) / "results.csv", dtype={"split": str}).drop(columns="seconds")
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(path, timeout=30)) as db, db:
+        return db.execute(sql).fetchall()
+
+
+def model_file(body, name="Mine", path="mine.py", base="GCN", fields=""):
+    """Writes a user's model whose fit() has this body, and returns what --model takes."""
+    Path(path).write_text(
+        "import os, signal, time\nfrom dataclasses import dataclass\nfrom pathlib import Path\n"
+        "import numpy as np\nfrom bench import *\n\n"
+        f"@dataclass(frozen=True)\nclass {name}({base}):\n    {fields}\n    def fit(self, task):\n"
+        + textwrap.indent(textwrap.dedent(body), " " * 8)
+    )
+    return f"{path}:{name}"
+
+
+def start(line, **options):
+    command = [sys.executable, "-m", "bench", *line.split()]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def relative_error(actual, expected):
+    actual, expected = np.asarray(actual, float), np.asarray(expected, float)
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)

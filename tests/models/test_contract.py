@@ -1,0 +1,117 @@
+"""What the harness relies on, for every model."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import bench
+from bench.data.matrices import canonical
+from bench.data.splits import find_split
+from bench.errors import InputError, NotApplicable
+from bench.execution.fitting import predictions_of
+from bench.models.registry import MODELS
+
+
+def quick(name):
+    model = MODELS[name]()
+    return model.with_params(
+        {key: value for key, value in (("epochs", 30), ("rounds", 6)) if key in model.params}
+    )
+
+
+def scores(name, graph, **options):
+    return np.asarray(bench.fit(quick(name), graph, **options).scores)
+
+
+@pytest.mark.parametrize("name", MODELS)
+class TestEveryModel:
+    def test_learns_quietly_and_leaves_no_files(self, name, graph, task, capfd, tmp_path):
+        right = predictions_of(bench.fit(quick(name), graph), task) == graph.labels
+        assert right[find_split(graph, 0).test].mean() > 0.42
+        assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
+
+    def test_depends_on_its_seed_and_not_on_test_labels(self, name, graph):
+        split, labels = find_split(graph, 0), graph.labels.copy()
+        labels[split.test] = np.random.default_rng(0).permutation(labels[split.test])
+        first = scores(name, graph, split=split)
+        np.testing.assert_array_equal(
+            scores(name, dataclasses.replace(graph, labels=labels), split=split), first
+        )
+        assert not np.array_equal(scores(name, graph, split=split, seed=1), first)
+
+    def test_takes_negative_features_empty_rows_and_isolated_nodes(self, name, graph):
+        features, present = (
+            np.random.default_rng(0).normal(size=(150, 4)),
+            sp.diags_array(1.0 * (np.arange(150) > 3)),
+        )
+        features[::2] = 0
+        odd = dataclasses.replace(
+            graph, features=canonical(features), adjacency=canonical(present @ graph.adjacency @ present)
+        )
+        assert np.isfinite(scores(name, odd)).all()
+
+    def test_runs_without_features_or_says_why_not(self, name, graph):
+        featureless = dataclasses.replace(graph, features=None)
+        if name in ("knn-gcn", "jaccard", "gcn-jaccard", "simp-gcn"):
+            with pytest.raises(NotApplicable):
+                scores(name, featureless)
+        else:
+            assert scores(name, featureless).shape == (150, 3)
+
+    def test_declares_a_valid_search_space(self, name):
+        model = MODELS[name]()
+        assert any(spec.searched for spec in model.declared().values())
+        for key, spec in model.settable().items():
+            for value in [*spec.grid(), *([] if spec.low is None else [spec.low, spec.high])]:
+                assert isinstance(model.with_params({key: value}), type(model))
+
+
+@pytest.mark.parametrize("name", ["mlp", "knn-gcn"])
+@pytest.mark.parametrize("method", ["metattack", "adaptive", "dice", "random"])
+def test_floors_are_the_same_under_every_attack(graph, task, name, method):
+    attacked = bench.attack(graph, 0.02, method, target="drop-train")
+    np.testing.assert_array_equal(
+        quick(name).fit(task.with_adjacency(attacked.adjacency)).scores, quick(name).fit(task).scores
+    )
+
+
+@pytest.mark.parametrize("name", ["rgsla", "jaccard", "drop-train", "self-train"])
+def test_a_defense_describes_the_graph_that_it_uses(task, name):
+    model = quick(name).with_params({"threshold": 0.15} if name == "jaccard" else {})
+    used, described = model.fit(task).graph, model.defended(task).apply(task.adjacency)
+    assert abs(used - described).max() < 1e-6 < abs(used - task.adjacency).max()
+
+
+def test_self_training_never_trains_on_validation_nodes(task):
+    labels = MODELS["self-train"](per_class=10).defended(task).labels
+    assert (labels[task.val] == -1).all() and (labels[task.train] == task.labels[task.train]).all()
+    assert (labels >= 0).sum() == len(task.train) + 30
+
+
+def test_a_diverging_fit_fails_loudly(task):
+    with pytest.raises(FloatingPointError, match="loss is"):
+        bench.GCN(lr=1e30).fit(task)
+
+
+@pytest.mark.parametrize(
+    "values, message",
+    [
+        ({"alpha": 1.5}, "alpha must be a number ≥ 0 and ≤ 1, not 1.5"),
+        ({"tau": "nan"}, "tau must be a number > 0"),
+        ({"tau": "inf"}, "tau must be a number > 0"),
+        ({"k": 2.5}, "whole number"),
+        ({"rank": "half"}, "or full"),
+        ({"prune": "yes"}, "knn or epsilon or none"),
+        ({"alhpa": 1}, "Did you mean 'alpha'"),
+    ],
+)
+def test_bad_parameters_are_refused(values, message):
+    with pytest.raises(InputError, match=message):
+        bench.RGSLA().with_params(values)
+
+
+def test_parameters_have_one_form_however_they_are_typed():
+    typed = bench.RGSLA().with_params({"Alpha": "1", "k": "10.0", "prune": "NONE", "rank": "Full"})
+    assert repr(typed) == repr(bench.RGSLA(alpha=1.0, k=10, prune="none", rank="full"))

@@ -1,0 +1,39 @@
+import numpy as np
+import scipy.sparse as sp
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bench.sparse import Pattern, Sparse
+
+shapes = st.tuples(st.integers(1, 7), st.integers(1, 7), st.integers(1, 9), st.integers(0, 999))
+
+
+def example(rows, columns, width, seed):
+    rng = np.random.default_rng(seed)
+    dense = rng.normal(size=(rows, columns)) * (rng.random((rows, columns)) < 0.4)
+    dense[0, 0] = 1
+    left, right = (
+        torch.tensor(rng.normal(size=(size, width)), requires_grad=True) for size in (rows, columns)
+    )
+    return sp.csr_array(dense), left, right
+
+
+@given(shapes)
+def test_product_and_its_gradients(shape):
+    matrix, _, right = example(*shape)
+    values, pattern = torch.tensor(matrix.data, requires_grad=True), Pattern(matrix)
+    np.testing.assert_allclose(
+        (Sparse(pattern, values) @ right).detach(), matrix @ right.detach().numpy(), atol=1e-12
+    )
+    assert torch.autograd.gradcheck(
+        lambda values, dense: Sparse(pattern, values) @ dense, (values, right), fast_mode=True
+    )
+
+
+@given(shapes)
+def test_sampled_product_and_its_gradients(shape):
+    matrix, left, right = example(*shape)
+    expected = (left @ right.T).detach().numpy()[matrix.nonzero()]
+    np.testing.assert_allclose(Pattern(matrix).sample(left, right).detach(), expected, atol=1e-12)
+    assert torch.autograd.gradcheck(Pattern(matrix).sample, (left, right), fast_mode=True)
