@@ -55,9 +55,7 @@ def load_graph(
         return clean(name, from_pyg(source), options)
     if hasattr(source, "adj") and hasattr(source, "idx_train"):
         return clean(name, from_deeprobust(source), options)
-    raise InputError(
-        f"Cannot make a graph of a {type(source).__name__}. An adjacency matrix needs labels= too."
-    )
+    raise InputError(f"Cannot make a graph of a {type(source).__name__}. An adjacency matrix needs labels= too.")
 
 
 def attack(
@@ -93,9 +91,7 @@ def fit(
 ) -> Fit:
     """Train one model in this process, on the attacked edges if there are any. Nothing is stored."""
     chosen = attacked.split if attacked and split is None else find_split(graph, split)
-    if attacked and (
-        attacked.split.digest != chosen.digest or attacked.adjacency.shape != graph.adjacency.shape
-    ):
+    if attacked and (attacked.split.digest != chosen.digest or attacked.adjacency.shape != graph.adjacency.shape):
         raise InputError("This attack was aimed at another graph or split. Leave split= out to use its own.")
     instance = find_model(model).model
     task = seeded_task(instance, graph, chosen, (attacked or graph).adjacency, seed, device)

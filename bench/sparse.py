@@ -67,9 +67,7 @@ def _multiply(matrix: Sparse, dense: Tensor) -> Tensor:
     # A weighted bag of embeddings is a CSR product, and up to three times faster than torch.sparse.mm.
     pattern, sum_mode = matrix.pattern, 0
     table, weights = dense.detach().contiguous(), matrix.values.detach()
-    return torch.embedding_bag(table, pattern.columns, pattern.indptr, False, sum_mode, False, weights, True)[
-        0
-    ]
+    return torch.embedding_bag(table, pattern.columns, pattern.indptr, False, sum_mode, False, weights, True)[0]
 
 
 def _sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
@@ -77,9 +75,7 @@ def _sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
         left, right = pad(left, (0, spare)), pad(right, (0, spare))
     zeros = left.new_zeros(len(pattern.columns))
     with warnings.catch_warnings(action="ignore"):  # "Sparse CSR tensor support is in beta state"
-        mask = torch.sparse_csr_tensor(
-            pattern.indptr, pattern.columns, zeros, pattern.shape, check_invariants=False
-        )
+        mask = torch.sparse_csr_tensor(pattern.indptr, pattern.columns, zeros, pattern.shape, check_invariants=False)
     return torch.sparse.sampled_addmm(mask, left.contiguous(), right.contiguous().T, beta=0).values()
 
 

@@ -40,9 +40,7 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Done:
                 run_study(session, study)
                 if runner.fits_done > before and study is not studies[-1]:
                     write_report(store, session.out)
-                    session.messages.say(
-                        f"The report is at {session.out / 'index.html'}, and grows with each study."
-                    )
+                    session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
         except KeyboardInterrupt:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")

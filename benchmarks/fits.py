@@ -31,7 +31,8 @@ def main() -> None:
     seconds = {name: statistics.median(values[1:]) for name, values in times.items()}
     for ours, theirs in (("GCN", "DeepRobust GCN"), ("GAT", "DeepRobust GAT"), ("RGSLA", "DeepRobust GCN")):
         print(
-            f"{ours}: {seconds[ours]:.2f} s; {theirs}: {seconds[theirs]:.2f} s; {seconds[theirs] / seconds[ours]:.1f}× faster"
+            f"{ours}: {seconds[ours]:.2f} s; {theirs}: {seconds[theirs]:.2f} s; {seconds[theirs] / seconds[ours]:.1f}× "
+            "faster"
         )
 
 

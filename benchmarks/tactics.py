@@ -40,18 +40,13 @@ def main() -> None:
     for name, trials in TRIALS.items():
         for trial in trials:
             loss, per_step, refresh, spare = trial
-            attack = Attack(
-                name, "metattack", Tactics(0, per_step, loss, spare), find_model(name), refresh // per_step
-            )
+            attack = Attack(name, "metattack", Tactics(0, per_step, loss, spare), find_model(name), refresh // per_step)
             jobs[name, trial] = AttackJob(graph, split, attack, flips)
     with open_session(Setup(parser.parse_args().out), []) as session:
         logs = session.runner.attack(jobs.values())
 
         def outcomes(name: str, adjacency: object) -> list:
-            fits = [
-                FitJob(graph, bench.Attacked("", RATE, adjacency, split), find_model(name), seed)
-                for seed in SEEDS
-            ]
+            fits = [FitJob(graph, bench.Attacked("", RATE, adjacency, split), find_model(name), seed) for seed in SEEDS]
             session.runner.fit_quietly(fits)
             return [session.store.outcome(fit.key) for fit in fits]
 

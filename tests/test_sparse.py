@@ -13,9 +13,7 @@ def example(rows, columns, width, seed):
     rng = np.random.default_rng(seed)
     dense = rng.normal(size=(rows, columns)) * (rng.random((rows, columns)) < 0.4)
     dense[0, 0] = 1
-    left, right = (
-        torch.tensor(rng.normal(size=(size, width)), requires_grad=True) for size in (rows, columns)
-    )
+    left, right = (torch.tensor(rng.normal(size=(size, width)), requires_grad=True) for size in (rows, columns))
     return sp.csr_array(dense), left, right
 
 
@@ -23,9 +21,7 @@ def example(rows, columns, width, seed):
 def test_product_and_its_gradients(shape):
     matrix, _, right = example(*shape)
     values, pattern = torch.tensor(matrix.data, requires_grad=True), Pattern(matrix)
-    np.testing.assert_allclose(
-        (Sparse(pattern, values) @ right).detach(), matrix @ right.detach().numpy(), atol=1e-12
-    )
+    np.testing.assert_allclose((Sparse(pattern, values) @ right).detach(), matrix @ right.detach().numpy(), atol=1e-12)
     assert torch.autograd.gradcheck(
         lambda values, dense: Sparse(pattern, values) @ dense, (values, right), fast_mode=True
     )

@@ -59,11 +59,7 @@ def check_claim(claim: dict[str, Any], cells: pd.DataFrame) -> list[Check]:
             )
         return checks
     dataset = claim.get("dataset") or next(iter(datasets), None)
-    return (
-        [_check(test, cells[cells.dataset == dataset]) for test in claim["tests"]]
-        if dataset in datasets
-        else []
-    )
+    return [_check(test, cells[cells.dataset == dataset]) for test in claim["tests"]] if dataset in datasets else []
 
 
 def _check(test: dict[str, Any], cells: pd.DataFrame) -> Check:
@@ -88,9 +84,7 @@ def _effect(test: dict[str, Any], cells: pd.DataFrame, rate: float | None) -> Ef
             rates = selector.get("rates", [0.25 if rate is None else rate])
             for each in rates:
                 if not len(
-                    chosen := _select(
-                        cells[(cells.series == selector["series"]) & (cells.rate == each)], selector
-                    )
+                    chosen := _select(cells[(cells.series == selector["series"]) & (cells.rate == each)], selector)
                 ):
                     return None
                 total = total + sign * per_node(chosen, selector.get("measure", "test")) / len(rates)

@@ -41,28 +41,21 @@ def array_in(packed: bytes, name: str) -> np.ndarray:
 def per_node(cells: pd.DataFrame, measure: str = "test") -> pd.DataFrame:
     """[seeds, nodes] from one cell a seed: whether each `test` or `val` node is right, or a diagnostic."""
     packed = cells.nodes if measure in ("test", "val") else cells.diagnostics
-    return pd.DataFrame(
-        np.stack([array_in(each, measure) for each in packed]).astype(float), index=cells.seed
-    )
+    return pd.DataFrame(np.stack([array_in(each, measure) for each in packed]).astype(float), index=cells.seed)
 
 
 @lru_cache(maxsize=16)
 def resample_weights(size: int, stream: int) -> np.ndarray:
     """[RESAMPLES, size]: each item's share of each resample. The same in every report."""
     rng = np.random.default_rng([size, stream])
-    counts = [
-        np.bincount(rng.integers(size, size=size), minlength=size).astype(np.float32)
-        for _ in range(RESAMPLES)
-    ]
+    counts = [np.bincount(rng.integers(size, size=size), minlength=size).astype(np.float32) for _ in range(RESAMPLES)]
     return np.stack(counts) / size
 
 
 def resampled_means(values: np.ndarray) -> np.ndarray:
     """[seeds, nodes] → [RESAMPLES], drawing both with replacement."""
     seeds, nodes = values.shape
-    return ((resample_weights(nodes, 0) @ values.T.astype(np.float32)) * resample_weights(seeds, 1)).sum(
-        axis=1
-    )
+    return ((resample_weights(nodes, 0) @ values.T.astype(np.float32)) * resample_weights(seeds, 1)).sum(axis=1)
 
 
 def paired(difference: pd.DataFrame) -> Effect | None:
@@ -78,6 +71,4 @@ def paired(difference: pd.DataFrame) -> Effect | None:
 
 def difference(first: pd.DataFrame, second: pd.DataFrame, measure: str = "test") -> Effect | None:
     """The paired difference in accuracy between two sets of finished cells on one split."""
-    return (
-        paired(per_node(first, measure) - per_node(second, measure)) if len(first) and len(second) else None
-    )
+    return paired(per_node(first, measure) - per_node(second, measure)) if len(first) and len(second) else None

@@ -13,9 +13,7 @@ def worst_case(cells: pd.DataFrame) -> pd.DataFrame:
         means = group.groupby(["rate", "attack"], sort=False).test_accuracy.mean().round(9)
         for budget in sorted(set(group.rate)):
             rate, attack = means[means.index.get_level_values("rate") <= budget].idxmin()
-            parts.append(
-                group[(group.rate == rate) & (group.attack == attack)].assign(rate=budget, cause_rate=rate)
-            )
+            parts.append(group[(group.rate == rate) & (group.attack == attack)].assign(rate=budget, cause_rate=rate))
     return pd.concat(parts)
 
 
@@ -39,7 +37,5 @@ def variance_components(cells: pd.DataFrame) -> tuple[float, float]:
 def lost_leads(transfer: pd.Series, worst: pd.Series, lead: float = 0.01) -> dict[str, list[str]]:
     """For each series, those that it leads under the transfer attack but not in the worst case."""
     names = [name for name in transfer.index if name in worst.index]
-    rivals = {
-        a: [b for b in names if transfer[a] - transfer[b] >= lead and worst[a] <= worst[b]] for a in names
-    }
+    rivals = {a: [b for b in names if transfer[a] - transfer[b] >= lead and worst[a] <= worst[b]] for a in names}
     return {name: lost for name, lost in rivals.items() if lost}

@@ -45,9 +45,7 @@ def optimum_trend(cells: pd.DataFrame) -> Effect | None:
     centred = rates - rates.mean()
     contrast = centred / (centred @ centred) * np.ptp(rates)
     rise = contrast @ [value_of(best_point(group)) for group in groups.values()]
-    low, high = np.quantile(
-        contrast @ np.stack([resampled_optima(group) for group in groups.values()]), [0.025, 0.975]
-    )
+    low, high = np.quantile(contrast @ np.stack([resampled_optima(group) for group in groups.values()]), [0.025, 0.975])
     return Effect(round(float(rise), 9), round(float(low), 9), round(float(high), 9))
 
 

@@ -33,9 +33,7 @@ def _flip(adjacency: sp.csr_array, labels: np.ndarray | None, budget: int, seed:
     flipped: dict[tuple[int, int], None] = {}
 
     def log() -> FlipLog:
-        return FlipLog(
-            np.array([(step, *pair) for step, pair in enumerate(flipped)], np.int64).reshape(-1, 3)
-        )
+        return FlipLog(np.array([(step, *pair) for step, pair in enumerate(flipped)], np.int64).reshape(-1, 3))
 
     while len(flipped) < budget:
         deleting = rng.random() < 0.5

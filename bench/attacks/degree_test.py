@@ -21,14 +21,26 @@ def _log_likelihood(statistics: np.ndarray) -> np.ndarray:
 
 class DegreeTest:
     def __init__(self, clean_degrees: np.ndarray, degrees: np.ndarray) -> None:
-        self._degrees = degrees
+        self._degrees = degrees.copy()
         self._clean = _tail(clean_degrees).sum(axis=1, keepdims=True)
         self._current = _tail(degrees).sum(axis=1, keepdims=True)
 
-    def ratio(self, first: np.ndarray, second: np.ndarray, change: np.ndarray) -> np.ndarray:
-        """The likelihood ratio against the clean graph if each pair's degrees change by ±1."""
+    def _after(self, first: np.ndarray, second: np.ndarray, change: np.ndarray) -> np.ndarray:
         after = self._current
         for degrees in (self._degrees[first], self._degrees[second]):
             after = after + _tail(degrees + change) - _tail(degrees)
+        return after
+
+    def ratio(self, first: np.ndarray, second: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """The likelihood ratio against the clean graph if each pair's degrees change by ±1."""
+        after = self._after(first, second, change)
         apart = _log_likelihood(self._clean) + _log_likelihood(after)
         return 2 * (apart - _log_likelihood(self._clean + after))
+
+    def accept(self, first: int, second: int, change: int) -> bool:
+        """Count this one flip in, if it passes."""
+        flip = np.array([[first], [second], [change]])
+        if passes := bool(self.ratio(*flip)[0] < CUTOFF):
+            self._current = self._after(*flip)
+            self._degrees[[first, second]] += change
+        return passes

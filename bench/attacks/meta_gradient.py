@@ -103,12 +103,9 @@ class MetaGradient:
 
     def _bands(self, panel: slice) -> list[_Band]:
         m = self._train_rows.shape[0]
-        parts = [
-            slice(start, min(start + TILE, panel.stop)) for start in range(panel.start, panel.stop, TILE)
-        ]
+        parts = [slice(start, min(start + TILE, panel.stop)) for start in range(panel.start, panel.stop, TILE)]
         bands = [
-            _Band(p.start, Sparse.of(self._factor[p]), self._scale.new_empty(2 * m, p.stop - p.start))
-            for p in parts
+            _Band(p.start, Sparse.of(self._factor[p]), self._scale.new_empty(2 * m, p.stop - p.start)) for p in parts
         ]
         for chunk in self._chunks:
             y, ny = self._pull(chunk)
@@ -119,9 +116,7 @@ class MetaGradient:
 
     def _reach(self, chunk: slice) -> tuple[Tensor, Tensor]:
         """These columns of N E and N² E."""
-        return self._and_spread(
-            "reach", chunk, lambda: torch.as_tensor(self._train_rows[chunk].T.toarray(order="C"))
-        )
+        return self._and_spread("reach", chunk, lambda: torch.as_tensor(self._train_rows[chunk].T.toarray(order="C")))
 
     def _pull(self, chunk: slice) -> tuple[Tensor, Tensor]:
         """These columns of Y and N Y."""

@@ -47,9 +47,7 @@ class Metattack:
         self.weights = xavier_weights(features.shape[1], n_classes, tactics.seed)
         self._is_train = np.isin(np.arange(len(labels)), train)
         self._targets = torch.as_tensor(np.eye(n_classes, dtype=features.dtype)[labels])
-        self._shares = torch.as_tensor((~self._is_train / (~self._is_train).sum()).astype(features.dtype))[
-            :, None
-        ]
+        self._shares = torch.as_tensor((~self._is_train / (~self._is_train).sum()).astype(features.dtype))[:, None]
 
     def gradient(self, adjacency: sp.csr_array, defended: Defended) -> MetaGradient:
         """The gradient to the defended graph; that to the adjacency is `scale` times it."""
@@ -58,9 +56,7 @@ class Metattack:
         else:
             train = np.flatnonzero(defended.labels != UNLABELLED)
             labels = defended.labels[train]
-        return MetaGradient(
-            defended.apply(adjacency), self._features, train, labels, self.weights, self._to_logits
-        )
+        return MetaGradient(defended.apply(adjacency), self._features, train, labels, self.weights, self._to_logits)
 
     def step(self, log: FlipLog, defended: Defended) -> FlipLog:
         """Flip the allowed pair that raises the loss most, or several that share no node."""
@@ -87,7 +83,10 @@ class Metattack:
             best.offer(row, column, scores)
         if not len(best.pairs):
             raise NoFlipLeft(log)
-        return log.extended(best.pairs)
+        # Each pair passed the degree test alone; they must pass it together too.
+        changes = 1 - 2 * np.isin(best.pairs @ [size, 1], edge_keys)
+        passed = [test.accept(*pair, change) for pair, change in zip(best.pairs, changes, strict=True)]
+        return log.extended(best.pairs[passed])
 
     def _to_logits(self, logits: Tensor) -> Tensor:
         if self._tactics.loss == "cross-entropy":

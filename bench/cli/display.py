@@ -94,9 +94,7 @@ def attacks(done: "Done") -> int:
         print(done.estimate)
         return 0
     columns = {"flips": "Flips", "added": "Added", "at_train": "At training nodes", "file": "File"}
-    rows = (
-        [f"{100 * row['rate']:g}%", *(row[key] for key in columns)] for row in done.table.to_dict("records")
-    )
+    rows = ([f"{100 * row['rate']:g}%", *(row[key] for key in columns)] for row in done.table.to_dict("records"))
     table(["Rate", *columns.values()], rows)
     return _close(done, f"Wrote {len(done.table)} attacked graphs, each with its split.")
 
@@ -106,9 +104,7 @@ def graph(graph: Graph, splits: Sequence[Split], published: Sequence[Attacked]) 
     print(
         f"{graph.name}: {graph.n_nodes:,} nodes, {graph.n_edges:,} edges, {features}, {len(graph.class_names)} classes"
     )
-    sizes = [
-        f"{name} ({(graph.labels == label).sum():,})" for label, name in enumerate(graph.class_names[:30])
-    ]
+    sizes = [f"{name} ({(graph.labels == label).sum():,})" for label, name in enumerate(graph.class_names[:30])]
     lines = [*graph.notes, f"Classes: {', '.join(sizes)}."]
     lines += [
         f"Split {s.name}: {len(s.train):,} training, {len(s.val):,} validation and {len(s.test):,} test nodes."

@@ -40,9 +40,7 @@ def run(
     from bench.experiments.study import find_study
 
     if not (all_ or study or dataset or model or attack or rate):
-        raise InputError(
-            "Say what to run: --all, --study NAME, or --dataset and --model. `list` shows the names."
-        )
+        raise InputError("Say what to run: --all, --study NAME, or --dataset and --model. `list` shows the names.")
     choices = o.choices(context.params)
     studies = (paper_studies() if all_ else []) + [find_study(name) for name in o.items(study)]
     studies = apply_choices(studies or [custom_study(choices)], choices)
@@ -57,7 +55,7 @@ def sensitivity(
     values: Annotated[o.Texts, o.option("Your own values: 0.5,1,2 or tau=0.5,1,2.", "LIST")] = None,
     range_: Annotated[o.Texts, o.option("Your own range: 0.1:10 or tau=0.1:10.", "LOW:HIGH", None, "--range")] = None,
     points: Annotated[int | None, o.option("How many values, or settings for all.", "N")] = None,
-    others: Annotated[str, o.option("The other regularisers: kept (the default), or zero as in the paper.", "KIND")] = "kept",
+    others: Annotated[str, o.option("Other regularisers: kept, or zero as in the paper.", "KIND")] = "kept",
     quick: o.Quick = False,
     dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
     split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
@@ -134,7 +132,7 @@ def report(out: o.Out = None) -> int:
 @app.command()
 def data(
     context: typer.Context,
-    names: Annotated[o.Texts, typer.Argument(help="Names or paths. Default: the paper's graphs.", show_default=False)] = None,
+    names: Annotated[o.Texts, typer.Argument(help="Names or paths. Default: the paper's graphs.")] = None,
     split: o.Split = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,

@@ -22,13 +22,9 @@ Texts = list[str] | None
 
 Dataset = Annotated[Texts, option("Names or paths. Lists are comma-separated everywhere.", "LIST")]
 Model = Annotated[Texts, option("Names, file.py:Class or package.module:Class.", "LIST")]
-Attack = Annotated[
-    Texts, option("metattack-published, metattack, adaptive, dice, random, or an .npz.", "LIST")
-]
+Attack = Annotated[Texts, option("metattack-published, metattack, adaptive, dice, random, or an .npz.", "LIST")]
 Rate = Annotated[Texts, option("Shares of the edges to flip: 0.25 or 25%.", "LIST")]
-Split = Annotated[
-    Texts, option("Seeds for 10/10/80 splits, or JSON files. Default: the graph's own, else 0.", "LIST")
-]
+Split = Annotated[Texts, option("Seeds for 10/10/80 splits, or JSON files. Default: the graph's own, else 0.", "LIST")]
 Seeds = Annotated[int | None, option("Run seeds 0 to N − 1.", "N")]
 Params = Annotated[str | None, option("tuned (where tuned values exist; the default) or default.", "KIND")]
 Set = Annotated[
@@ -39,9 +35,7 @@ FlipsPerStep = Annotated[int | None, option("Above 1, a faster but inexact Metat
 Quick = Annotated[bool, option("Few seeds and values; marked as coarse.", None, None, "--quick")]
 
 Out = Annotated[Path | None, option("Where everything goes. Default: reports/latest.", "DIR", _WHERE)]
-Jobs = Annotated[
-    int | None, option("Local workers. Default: all cores. 0 runs in this process.", "N", _WHERE, min=0)
-]
+Jobs = Annotated[int | None, option("Local workers. Default: all cores. 0 runs in this process.", "N", _WHERE, min=0)]
 Scheduler = Annotated[str | None, option("A Dask scheduler, tcp://HOST:PORT.", "ADDRESS", _WHERE)]
 Device = Annotated[str, option("cpu (the default) or cuda.", "NAME", _WHERE)]
 Export = Annotated[bool, option("Also write predictions and learned graphs.", None, _WHERE, "--export")]
@@ -50,9 +44,7 @@ DryRun = Annotated[bool, option("Only count the jobs and estimate the time.", No
 IdColumn = Annotated[str | None, option("The column of nodes.csv that edges refer to.", "NAME", _READ)]
 LabelColumn = Annotated[str | None, option("The column that holds the classes.", "NAME", _READ)]
 FeatureColumns = Annotated[Texts, option("Default: all other columns. none: no features.", "LIST", _READ)]
-KeepAllNodes = Annotated[
-    bool, option("Keep nodes outside the largest component.", None, _READ, "--keep-all-nodes")
-]
+KeepAllNodes = Annotated[bool, option("Keep nodes outside the largest component.", None, _READ, "--keep-all-nodes")]
 ScaleFeatures = Annotated[
     bool, option("Divide each feature by its largest magnitude.", None, _READ, "--scale-features")
 ]
@@ -61,8 +53,7 @@ ScaleFeatures = Annotated[
 def items(texts: Texts) -> list[str]:
     """Split at commas, unless the whole is a path."""
     lists = (
-        [text] if "," in text and len(text) < 250 and Path(text).exists() else text.split(",")
-        for text in texts or ()
+        [text] if "," in text and len(text) < 250 and Path(text).exists() else text.split(",") for text in texts or ()
     )
     return list(dict.fromkeys(item.strip() for parts in lists for item in parts if item.strip()))
 

@@ -59,23 +59,15 @@ def read_attacked(path: Path, graph: Graph, split: Split | None = None) -> Attac
         if provenance.get("format", FORMAT) > FORMAT:
             raise InputError("a newer rgsla-bench wrote it. Upgrade to read it.")
         if provenance.get("clean_edges", digest(graph.adjacency)) != digest(graph.adjacency):
-            raise InputError(
-                f"it is an attack on {provenance.get('dataset')}, whose edges are not {graph.name}'s."
-            )
+            raise InputError(f"it is an attack on {provenance.get('dataset')}, whose edges are not {graph.name}'s.")
         checksum = pooch.file_hash(str(path))
         if KEYS[0] in archive.keys:
-            carried = checked_split(
-                provenance.get("split", path.stem), [archive[key] for key in KEYS], graph.labels
-            )
+            carried = checked_split(provenance.get("split", path.stem), [archive[key] for key in KEYS], graph.labels)
             if split is not None and split.digest != carried.digest:
-                raise InputError(
-                    f"it was aimed at another split than {split.name}. Leave --split out to use its own."
-                )
+                raise InputError(f"it was aimed at another split than {split.name}. Leave --split out to use its own.")
             split = split or carried
         elif split is None and graph.split is None:
-            raise InputError(
-                "it does not say which split it was aimed at. Give that split with --split FILE."
-            )
+            raise InputError("it does not say which split it was aimed at. Give that split with --split FILE.")
         split = split or find_split(graph, None)
         is_published = any(source.sha256 == checksum for source in sources().values())
         if (
@@ -103,9 +95,7 @@ def _adjacency(archive: Archive, graph: Graph) -> sp.csr_array:
     if "row" in archive.keys:
         matrix = sp.coo_array((archive["data"], (archive["row"], archive["col"])), shape)
     else:
-        matrix = sp.coo_array(
-            archive.csr("adj_", "")
-        )  # a CSC matrix reads as its transpose, which is as good
+        matrix = sp.coo_array(archive.csr("adj_", ""))  # a CSC matrix reads as its transpose, which is as good
     if not np.isin(matrix.data, (0, 1)).all():
         raise InputError("its matrix holds values other than 0 and 1, so flips cannot be counted.")
     first, second = matrix.nonzero()
@@ -115,7 +105,5 @@ def _adjacency(archive: Archive, graph: Graph) -> sp.csr_array:
 def _rate(graph: Graph, flips: int) -> float:
     """The shortest decimal whose budget is this many flips."""
     exact = flips / graph.n_edges
-    candidates = (
-        round(exact + shift / graph.n_edges, digits) for digits in range(2, 9) for shift in (0, 0.5)
-    )
+    candidates = (round(exact + shift / graph.n_edges, digits) for digits in range(2, 9) for shift in (0, 0.5))
     return next((rate for rate in candidates if budget(graph, rate) == flips), exact)

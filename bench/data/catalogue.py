@@ -45,11 +45,7 @@ def load_graph(source: str | Path, options: ReadOptions | None = None) -> Graph:
 
 def has_published_attack(graph: Graph, split: Split) -> bool:
     own = graph.split
-    return (
-        graph.name in PAPER_GRAPHS
-        and own is not None
-        and (own.name, own.digest) == (_PUBLISHED_SPLIT, split.digest)
-    )
+    return graph.name in PAPER_GRAPHS and own is not None and (own.name, own.digest) == (_PUBLISHED_SPLIT, split.digest)
 
 
 def published_attack(graph: Graph, split: Split, rate: float) -> Attacked:

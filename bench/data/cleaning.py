@@ -97,9 +97,7 @@ def _features(given: Any, ids: np.ndarray) -> sp.csr_array | None:
         features = canonical(given.astype(np.float32))
     for entry in np.flatnonzero(~np.isfinite(features.data))[:1]:
         node, column = str(ids[row_indices(features)[entry]]), features.indices[entry]
-        raise InputError(
-            f"feature {column} of node {node!r} is {features.data[entry]}. Give a finite number."
-        )
+        raise InputError(f"feature {column} of node {node!r} is {features.data[entry]}. Give a finite number.")
     # A column of its own for each node is how DeepRobust marks a graph without features.
     is_identity = (np.diff(features.indptr) == 1).all() and len(np.unique(features.indices)) == len(ids)
     return None if is_identity or not features.nnz else features
@@ -180,7 +178,5 @@ def _scaled(features: sp.csr_array, scale: bool, notes: list[str]) -> sp.csr_arr
         notes.append("Divided each feature by its largest magnitude.")
         return canonical(with_values(features, features.data / peaks[features.indices]))
     if peaks.max() > _LARGE_FEATURE:
-        notes.append(
-            f"Features reach {peaks.max():,.0f}, which trains badly; --scale-features rescales them."
-        )
+        notes.append(f"Features reach {peaks.max():,.0f}, which trains badly; --scale-features rescales them.")
     return canonical(features)

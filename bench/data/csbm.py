@@ -45,9 +45,7 @@ def from_name(name: str) -> Graph:
         try:
             values[key] = type(getattr(Settings, key))(text)
         except ValueError:
-            raise InputError(
-                f"{NAME}'s {key} must be a number like {getattr(Settings, key)}, not {text!r}."
-            ) from None
+            raise InputError(f"{NAME}'s {key} must be a number like {getattr(Settings, key)}, not {text!r}.") from None
         if not low <= values[key] <= high:
             raise InputError(f"{NAME}'s {key} must be from {low:,} to {high:,}, not {text}.")
     return generate(Settings(**values), name)

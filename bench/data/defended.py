@@ -26,7 +26,5 @@ class Defended:
         return weights
 
     def apply(self, adjacency: sp.csr_array) -> sp.csr_array:
-        scaled = with_values(
-            adjacency, adjacency.data * self.weights(row_indices(adjacency), adjacency.indices)
-        )
+        scaled = with_values(adjacency, adjacency.data * self.weights(row_indices(adjacency), adjacency.indices))
         return canonical(scaled if self.offset is None else scaled + sp.csr_array(self.offset))

@@ -25,9 +25,7 @@ def checked_split(name: str, parts: Sequence[np.ndarray], labels: np.ndarray) ->
                     "Give node ids in quotes, or --keep-all-nodes."
                 )
             if node in owner:
-                raise InputError(
-                    f"node {node} is in {owner[node]} and again in {key}; splits must not overlap."
-                )
+                raise InputError(f"node {node} is in {owner[node]} and again in {key}; splits must not overlap.")
             if labels[node] == UNLABELLED:
                 raise InputError(f"node {node} of {key} has no label. Label it or leave it out.")
             owner[node] = key
@@ -51,9 +49,7 @@ def read_split(path: Path, graph: Graph, name: str | None = None) -> Split:
     """JSON lists of positions in the cleaned graph or, in quotes, of node ids."""
     with reading(path):
         content = json.loads(path.read_bytes())
-        lists = (
-            {str(key).lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
-        )
+        lists = {str(key).lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
         position = {node: place for place, node in enumerate(graph.node_ids.tolist())}
         parts = []
         for key in KEYS:
@@ -61,9 +57,7 @@ def read_split(path: Path, graph: Graph, name: str | None = None) -> Split:
                 raise InputError(f"there is no list {key}; a split file needs {', '.join(KEYS)}.")
             for node in nodes:
                 if type(node) is not int and not (isinstance(node, str) and node in position):
-                    raise InputError(
-                        f"{key} holds {node!r}, neither a position nor a node id of {graph.name}."
-                    )
+                    raise InputError(f"{key} holds {node!r}, neither a position nor a node id of {graph.name}.")
             parts.append(np.array([position.get(node, node) for node in nodes]))
         return checked_split(name or path.stem, parts, graph.labels)
 
@@ -71,9 +65,7 @@ def read_split(path: Path, graph: Graph, name: str | None = None) -> Split:
 def find_split(graph: Graph, given: Split | str | int | Path | None) -> Split:
     """A Split, a seed, a file or the name of the graph's own; by default the graph's own, else seed 0."""
     if isinstance(given, Split):
-        return checked_split(
-            given.name, [np.asarray(p) for p in (given.train, given.val, given.test)], graph.labels
-        )
+        return checked_split(given.name, [np.asarray(p) for p in (given.train, given.val, given.test)], graph.labels)
     if given is None:
         return graph.split or stratified_split(graph, 0)
     text = str(given).strip()

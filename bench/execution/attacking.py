@@ -1,8 +1,8 @@
 """A stretch of an attack, as a worker does it. Where the stretches end has no effect on the flips."""
 
-import pickle
 import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from bench.data.graph import Graph, Split
 from bench.errors import NotApplicable
 from bench.execution.fitting import predictions_of, seeded_task
 from bench.execution.outcome import FAILED, NOT_APPLICABLE, OK
+from bench.models.base import Model
 from bench.models.gcn import GCN
 
 _STRETCH_SECONDS = 3.0  # what a kill can lose, and how often progress shows
@@ -34,7 +35,7 @@ def run_attack(
     split: Split,
     method: str,
     tactics: Tactics,
-    pickled_target: bytes | None,
+    load_target: Callable[[], Model] | None,
     refresh: int,
     last: Stretch,
     budget: int,
@@ -46,22 +47,20 @@ def run_attack(
             return Stretch(random_flips(graph.adjacency, budget, tactics.seed))
         if method == "dice":
             return Stretch(dice(graph.adjacency, graph.labels, budget, tactics.seed))
-        target: Any = (
-            GCN() if pickled_target is None else pickle.loads(pickled_target)
-        )  # the driver's own pickle
+        target: Any = load_target() if load_target else GCN()
         task = seeded_task(target, graph, split, graph.adjacency, tactics.seed, "cpu")
         labels = predictions_of(target.fit(task), task) if last.labels is None else last.labels
         labels[split.train] = graph.labels[split.train]
         attack = Metattack(graph.adjacency, task.features, split.train, labels, task.n_classes, tactics)
         defended, start = Defended(), time.monotonic()
-        if pickled_target is not None:
+        if load_target:
             seen = log.before_step(log.steps - log.steps % refresh).apply(graph.adjacency)
             defended = target.defended(seeded_task(target, graph, split, seen, tactics.seed, "cpu"))
         # A slow defense gets longer stretches, since each has to ask it again.
         deadline = start + _STRETCH_SECONDS + 10 * (time.monotonic() - start)
         while log.reached < budget:
             log = attack.step(log, defended)
-            if time.monotonic() > deadline or (pickled_target is not None and log.steps % refresh == 0):
+            if time.monotonic() > deadline or (load_target and log.steps % refresh == 0):
                 break
         return Stretch(log, labels=labels)
     except NoFlipLeft as error:

@@ -17,9 +17,7 @@ _CONNECT_SECONDS = 5
 
 def _checked(driver_edition: str, function: Callable[..., Any], *args: Any) -> Any:
     if edition() != driver_edition:
-        raise RuntimeError(
-            "This worker has another version of rgsla-bench than the driver. Install the same."
-        )
+        raise RuntimeError("This worker has another version of rgsla-bench than the driver. Install the same.")
     return alone(function, *args)
 
 

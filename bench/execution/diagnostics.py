@@ -39,17 +39,13 @@ def same_label_ratio(adjacency: sp.csr_array, labels: np.ndarray) -> np.ndarray:
     first, second = labels[rows := row_indices(adjacency)], labels[adjacency.indices]
     weights = adjacency.data * ((first != UNLABELLED) & (second != UNLABELLED))
     with np.errstate(invalid="ignore"):
-        return np.bincount(rows, weights * (first == second), len(labels)) / np.bincount(
-            rows, weights, len(labels)
-        )
+        return np.bincount(rows, weights * (first == second), len(labels)) / np.bincount(rows, weights, len(labels))
 
 
 def theory_terms(adjacency: sp.csr_array, rows: sp.csr_array) -> dict[str, float]:
     """Theorem 1's min_k ‖(NX)_k‖ Σ_t N_kt, Theorem 2's max_k ‖(NX)_k‖, and ‖ÂX‖₂."""
     matrix = normalised(adjacency)
-    blocks = (
-        matrix[start : start + _ROWS_AT_ONCE] @ rows for start in range(0, rows.shape[0], _ROWS_AT_ONCE)
-    )
+    blocks = (matrix[start : start + _ROWS_AT_ONCE] @ rows for start in range(0, rows.shape[0], _ROWS_AT_ONCE))
     lengths = np.sqrt(np.concatenate([block.power(2).sum(axis=1) for block in blocks]))
     if rows.shape[1] == 1 or not adjacency.nnz:  # ARPACK takes neither
         alignment = float(np.sqrt((adjacency @ rows).power(2).sum()))

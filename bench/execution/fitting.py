@@ -1,9 +1,9 @@
 """One fit, as a worker does it: a pure function of its arguments."""
 
-import pickle
 import random
 import time
 import traceback
+from collections.abc import Callable
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,9 +17,7 @@ from bench.execution.outcome import FAILED, NOT_APPLICABLE, OK, Outcome, pack
 from bench.models.base import Fit, Model, Task
 
 
-def seeded_task(
-    model: Model, graph: Graph, split: Split, adjacency: sp.csr_array, seed: int, device: str
-) -> Task:
+def seeded_task(model: Model, graph: Graph, split: Split, adjacency: sp.csr_array, seed: int, device: str) -> Task:
     """The task, with the global generators seeded for models that draw from them."""
     random.seed(seed)
     np.random.seed(seed)
@@ -36,9 +34,7 @@ def seeded_task(
 def predictions_of(fit: Fit, task: Task) -> np.ndarray:
     if not isinstance(fit, Fit):
         raise TypeError(f"fit() must return bench.Fit(scores), not {type(fit).__name__}.")
-    scores = (
-        fit.scores.detach().cpu().double().numpy() if torch.is_tensor(fit.scores) else np.asarray(fit.scores)
-    )
+    scores = fit.scores.detach().cpu().double().numpy() if torch.is_tensor(fit.scores) else np.asarray(fit.scores)
     if scores.shape not in ((task.n_nodes,), (task.n_nodes, task.n_classes)):
         raise ValueError(
             f"Fit.scores has shape {scores.shape}; give ({task.n_nodes}, {task.n_classes}) scores "
@@ -54,7 +50,7 @@ def predictions_of(fit: Fit, task: Task) -> np.ndarray:
 def run_fit(
     graph: Graph,
     attacked: Attacked,
-    pickled_model: bytes,
+    load_model: Callable[[], Model],
     seed: int,
     device: str,
     diagnostics: bool,
@@ -62,16 +58,14 @@ def run_fit(
 ) -> Outcome:
     start, split = time.perf_counter(), attacked.split
     try:
-        model = pickle.loads(pickled_model)  # the driver's own pickle
+        model = load_model()
         task = seeded_task(model, graph, split, attacked.adjacency, seed, device)
         fit = model.fit(task)
         seconds = time.perf_counter() - start
         predictions = predictions_of(fit, task)
         used = task.adjacency if fit.graph is None else _checked_graph(fit.graph, graph.n_nodes)
         weights = None if fit.feature_weights is None else np.asarray(fit.feature_weights, np.float32).ravel()
-        learned = (
-            {} if fit.graph is None else {"data": used.data, "indices": used.indices, "indptr": used.indptr}
-        )
+        learned = {} if fit.graph is None else {"data": used.data, "indices": used.indices, "indptr": used.indptr}
         learned |= {} if weights is None else {"feature_weights": weights}
         right = predictions == graph.labels
         return Outcome(

@@ -18,9 +18,7 @@ def find_results(out: Path | None) -> Path:
     for folder in [out] if out else [LATEST, SYNTHETIC]:
         if (folder / STORE).is_file():
             return folder
-    raise InputError(
-        f"There are no results in {out or LATEST}. Run something first, or give their folder with --out."
-    )
+    raise InputError(f"There are no results in {out or LATEST}. Run something first, or give their folder with --out.")
 
 
 @contextmanager

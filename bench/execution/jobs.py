@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import cloudpickle
-
 from bench.attacks.metattack import Tactics
 from bench.data.graph import Attacked, Graph, Split
 from bench.execution.attacking import Stretch, run_attack
@@ -42,7 +40,7 @@ class FitJob:
         return digest(self.graph.digest, seen, code, model.params, self.seed, self.device.partition(":")[0])
 
     def call(self) -> Call:
-        model = cloudpickle.dumps(self.named.model)
+        model = self.named.loader()
         return (
             run_fit,
             self.graph,
@@ -97,7 +95,7 @@ class AttackJob:
 
     def call(self, last: Stretch) -> Call:
         attack = self.attack
-        target = attack.target and cloudpickle.dumps(attack.target.model)
+        target = attack.target and attack.target.loader()
         return (
             run_attack,
             self.graph,
@@ -116,12 +114,7 @@ class AttackJob:
         if attack.method != "metattack":
             return Cost(1e-4 * self.budget, 300 * graph.n_edges)
         width = graph.n_features or graph.n_nodes
-        step = (
-            0.012
-            + 2.5e-9 * graph.n_nodes**2
-            + 2.5e-7 * m * min(m, 2 * width)
-            + 5e-10 * m * graph.n_feature_entries
-        )
+        step = 0.012 + 2.5e-9 * graph.n_nodes**2 + 2.5e-7 * m * min(m, 2 * width) + 5e-10 * m * graph.n_feature_entries
         need = 5e8 + 24 * m * width + 200 * graph.n_feature_entries
         if attack.target is not None:
             defense = attack.target.model.cost(graph)

@@ -32,11 +32,7 @@ class Results:
         """The entries about a data set, from the runs that its cells come from."""
         ids = set(self.cells.run[self.cells.dataset == dataset])
         return [
-            entry
-            for run in self.runs
-            if run["id"] in ids
-            for entry in run.get(key, [])
-            if entry["dataset"] == dataset
+            entry for run in self.runs if run["id"] in ids for entry in run.get(key, []) if entry["dataset"] == dataset
         ]
 
     @property

@@ -28,9 +28,7 @@ class Runner:
 
     def to_do(self, jobs: Iterable[FitJob]) -> list[FitJob]:
         unique = {job.key: job for job in jobs if job.key not in self.failures}
-        return [
-            job for job in unique.values() if not self._store.is_done(job.key, job.diagnostics, job.export)
-        ]
+        return [job for job in unique.values() if not self._store.is_done(job.key, job.diagnostics, job.export)]
 
     def fit(self, jobs: Iterable[FitJob], title: str) -> None:
         if waiting := self.to_do(jobs):

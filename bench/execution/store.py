@@ -84,9 +84,7 @@ class Store:
         elif application != _APPLICATION:
             raise InputError("is another program's database. Move it")
         elif version > FORMAT:
-            raise InputError(
-                f"has format {version}, but this version reads up to {FORMAT}. Upgrade rgsla-bench"
-            )
+            raise InputError(f"has format {version}, but this version reads up to {FORMAT}. Upgrade rgsla-bench")
         elif check != "ok":
             raise sqlite3.DatabaseError(check.splitlines()[-1])
 
@@ -122,9 +120,7 @@ class Store:
         """Record what a study asks for, before it is done. An exact repeat of its last run adds nothing."""
         rows = [tuple(vars(cell).values()) for cell in cells]
         content = digest(about, rows)
-        last = self._db.execute(
-            "SELECT id, content FROM runs WHERE study = ? ORDER BY id DESC", (study,)
-        ).fetchone()
+        last = self._db.execute("SELECT id, content FROM runs WHERE study = ? ORDER BY id DESC", (study,)).fetchone()
         if last and last[1] == content:
             return last[0]
         with self._db:
@@ -145,9 +141,7 @@ class Store:
         """Oldest first."""
         names = ("id", "study", "started", "command")
         rows = self._db.execute(f"SELECT {', '.join(names)}, about, findings FROM runs ORDER BY id")
-        return [
-            dict(zip(names, row, strict=False)) | json.loads(row[-2]) | json.loads(row[-1]) for row in rows
-        ]
+        return [dict(zip(names, row, strict=False)) | json.loads(row[-2]) | json.loads(row[-1]) for row in rows]
 
     def cells(self, runs: Iterable[int]) -> pd.DataFrame:
         """These runs' cells with their outcomes; the status of a fit still to do is `missing`."""

@@ -25,25 +25,19 @@ def describe_run(
     session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]
 ) -> dict[str, Any]:
     graphs = {scenario.graph.name: scenario.graph for scenario in scenarios}
-    described: dict[str, Any] = {
-        name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()
-    }
+    described: dict[str, Any] = {name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()}
     for scenario in scenarios:
         split = scenario.attacked.split
         described[scenario.graph.name]["splits"][split.name] = describe_split(scenario.graph, split)
     return {
-        **study.model_dump(
-            include={"title", "description", "kind", "order", "coarse", "cumulative", "published"}
-        ),
+        **study.model_dump(include={"title", "description", "kind", "order", "coarse", "cumulative", "published"}),
         "edition": edition(),
         "versions": _versions(),
         "device": session.setup.device,
         "warning": session.graphs.warning,
         "graphs": described,
         "lines": {line.label: _describe_line(line) for line in lines},
-        "attacks": [
-            describe_attack(scenario) for scenario in scenarios if scenario.made and scenario.attacked.rate
-        ],
+        "attacks": [describe_attack(scenario) for scenario in scenarios if scenario.made and scenario.attacked.rate],
     }
 
 

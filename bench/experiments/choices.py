@@ -26,9 +26,7 @@ class Choices:
     seeds: int | None = None
     params: str | None = None
     flips_per_step: int | None = None
-    set: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # "model.parameter", or "parameter" for all that have it
+    set: Mapping[str, Any] = field(default_factory=dict)  # "model.parameter", or "parameter" for all that have it
     quick: bool = False
 
 
@@ -46,15 +44,10 @@ def apply_choices(studies: Sequence[Study], choices: Choices) -> list[Study]:
         if owner:
             raise unknown("model in --set", owner, sorted(names))
         known = (
-            name
-            for study in chosen
-            for series in study.models
-            for name in find_model(series.model).model.settable()
+            name for study in chosen for series in study.models for name in find_model(series.model).model.settable()
         )
         raise unknown("parameter", name, dict.fromkeys(known))
-    return [
-        study.changed(models=[_with_settings(series, choices) for series in study.models]) for study in chosen
-    ]
+    return [study.changed(models=[_with_settings(series, choices) for series in study.models]) for study in chosen]
 
 
 def _apply(study: Study, choices: Choices) -> Study | None:
@@ -148,9 +141,7 @@ def sensitivity_study(sweep: Sweep, choices: Choices) -> Study:
             raise InputError("--param all uses the declared search space; it takes no --values or --range.")
         vary = [name for name, spec in named.model.declared().items() if spec.searched]
         if not vary:
-            raise InputError(
-                f"{named.name} declares no search space. Give a parameter low and high, or choices."
-            )
+            raise InputError(f"{named.name} declares no search space. Give a parameter low and high, or choices.")
         series |= {"vary": vary, "design": sweep.points or 64, "quick": {"design": 16}}
         kind, subject, title = "importance", "all", f"Importance of the parameters of {named.name}"
     else:
@@ -171,9 +162,9 @@ def sensitivity_study(sweep: Sweep, choices: Choices) -> Study:
         subject, title = f"{subject}-alone", f"{title}, the other regularisers at zero"
     name = f"sensitivity-{named.name}-{subject}"
     fields = {"name": name, "title": title, "kind": kind, "models": [series], "rates": [0.25], "seeds": 3}
-    return apply_choices(
-        [make_study(fields | {"first_dataset_only": True})], dataclasses.replace(choices, models=())
-    )[0]
+    return apply_choices([make_study(fields | {"first_dataset_only": True})], dataclasses.replace(choices, models=()))[
+        0
+    ]
 
 
 def _respaced(spec: Param, points: int) -> list[Any]:
@@ -197,9 +188,7 @@ def _given_values(sweep: Sweep, specs: dict[str, Param]) -> dict[str, list[Any]]
             raise unknown("swept parameter", owner, specs)
         spec = specs[name]
         parts = [spec.parse(name, part) for part in body.split(":" if is_range else ",") if part.strip()]
-        if is_range and (
-            len(parts) != 2 or any(isinstance(part, str) for part in parts) or parts[0] >= parts[1]
-        ):
+        if is_range and (len(parts) != 2 or any(isinstance(part, str) for part in parts) or parts[0] >= parts[1]):
             raise InputError(f"--range takes LOW:HIGH, such as 0.1:10, not {body!r}.")
         values[name] = spec.spaced(parts[0], parts[1], sweep.points or 7) if is_range else parts
     return values

@@ -38,9 +38,7 @@ class Estimate:
         )
 
 
-def estimate(
-    session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJob], repeats: float = 1
-) -> Estimate:
+def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJob], repeats: float = 1) -> Estimate:
     """Refuses a job that cannot fit in memory, and warns before long work. Each fit counts `repeats` times."""
     unique = {job.key: job for job in fits}
     check_count(round(len(unique) * repeats))
@@ -60,7 +58,7 @@ def estimate(
             seconds[job.named.name] += cost.seconds * repeats  # type: ignore[assignment]
         else:
             left = 1 - len(session.store.flips(job.key)) / max(1, job.budget)
-            seconds[f"{job.attack.name}, which --flips-per-step shortens"] += cost.seconds * max(0, left)  # type: ignore[assignment]
+            seconds[(f"{job.attack.name}, which --flips-per-step shortens")] += cost.seconds * max(0, left)  # type: ignore[assignment]
         slowest = max(slowest, cost.seconds)
     workers = session.pool.size
     result = Estimate(

@@ -21,9 +21,7 @@ Space = dict[str, BaseDistribution]
 
 def _storage(path: Path) -> RDBStorage:
     # The path goes round the URL, where ? and % would mean something.
-    return RDBStorage(
-        "sqlite:///optuna.db", engine_kwargs={"creator": lambda: sqlite3.connect(path, timeout=60)}
-    )
+    return RDBStorage("sqlite:///optuna.db", engine_kwargs={"creator": lambda: sqlite3.connect(path, timeout=60)})
 
 
 @contextmanager
@@ -84,9 +82,7 @@ def grid_distribution(spec: Param, values: Sequence[Any]) -> BaseDistribution:
     return FloatDistribution(min(values), max(values), log=spec.log and min(values) > 0)
 
 
-def finished_trial(
-    params: Mapping[str, Any], space: Space, value: float | None, **attributes: Any
-) -> FrozenTrial:
+def finished_trial(params: Mapping[str, Any], space: Space, value: float | None, **attributes: Any) -> FrozenTrial:
     """A default may lie outside the space. Then only the attribute `params` holds it."""
     inside = {}
     for name, distribution in space.items():

@@ -86,9 +86,7 @@ def find_lines(study: Study) -> list[Line]:
         points = _design(varied, series.design) if series.design else _grid(series, named, varied)
         tuned = (series.params or study.params) == "tuned"
         own = {
-            name: value
-            for name, value in named.model.params.items()
-            if value != named.model.declared()[name].default
+            name: value for name, value in named.model.params.items() if value != named.model.declared()[name].default
         }
         notes = [f"{name}={value}" for name, value in (own | series.set).items()]
         notes += ["defaults"] if study.cumulative and not tuned else []
@@ -100,9 +98,7 @@ def find_lines(study: Study) -> list[Line]:
             first.points,
             first.series.set,
         ) != (named.code, points, series.set):
-            raise InputError(
-                f"Two different series are both called {label!r}. Give one another name or label."
-            )
+            raise InputError(f"Two different series are both called {label!r}. Give one another name or label.")
     return list(lines.values())
 
 
@@ -147,9 +143,7 @@ def _design(varied: dict[str, Param], count: int) -> list[dict[str, Any]]:
     def value(name: str, spec: Param, share: float) -> Any:
         if spec.low is not None and spec.high is not None:
             number = (
-                spec.low * (spec.high / spec.low) ** share
-                if spec.log
-                else spec.low + share * (spec.high - spec.low)
+                spec.low * (spec.high / spec.low) ** share if spec.log else spec.low + share * (spec.high - spec.low)
             )
             return round(number) if isinstance(spec.default, int) else float(f"{number:.4g}")
         if not (options := spec.grid()):
@@ -162,25 +156,16 @@ def _design(varied: dict[str, Param], count: int) -> list[dict[str, Any]]:
     ]
 
 
-def plan_fits(
-    session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]
-) -> list[Planned]:
+def plan_fits(session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]) -> list[Planned]:
     """Seed by seed across the grid, so that an early stop leaves a whole, coarse picture."""
-    pairs = [
-        (line, s)
-        for s in scenarios
-        for line in lines
-        if line.applies_to(s.graph, s.graph is scenarios[0].graph)
-    ]
+    pairs = [(line, s) for s in scenarios for line in lines if line.applies_to(s.graph, s.graph is scenarios[0].graph)]
     check_count(sum(len(line.points) * line.seeds for line, _ in pairs))
     setup, planned = session.setup, []
     for line, scenario in pairs:
         graph, attacked = scenario.graph, scenario.attacked
         values, source = session.tuned.find(line.named, graph, attacked) if line.tuned else ({}, "default")
         if line.series.others == "zero":
-            values = values | {
-                name: 0 for name, spec in line.named.model.declared().items() if spec.regulariser
-            }
+            values = values | {name: 0 for name, spec in line.named.model.declared().items() if spec.regulariser}
         base = line.named.with_params(values).with_params(line.series.set)
         diagnostics = study.kind == "structure" or (study.kind == "audit" and base.model.uses_edges)
         for point in line.points:

@@ -34,9 +34,7 @@ def run_study(session: Session, study: Study) -> None:
         if fit.scenario.made or not fit.job.named.model.uses_edges:
             possible.append(fit.job)
         elif stretch := fit.scenario.outcome:
-            session.store.save_outcome(
-                fit.job.key, Outcome(stretch.status, error=f"In the attack: {stretch.error}")
-            )
+            session.store.save_outcome(fit.job.key, Outcome(stretch.status, error=f"In the attack: {stretch.error}"))
     session.runner.fit(possible, study.title or study.name)
     if any(line.varied for line in lines):
         from bench.experiments.sweeps import record_sweeps  # Optuna takes a second to import

@@ -77,16 +77,12 @@ def find_scenarios(session: Session, study: Study) -> list[Scenario]:
         for attack in study.attacks:
             for scenario in _scenarios(session, study, graph, attack, splits):
                 attacked = scenario.attacked
-                first = found.setdefault(
-                    (graph.name, attacked.split.name, attacked.attack, attacked.rate), scenario
-                )
+                first = found.setdefault((graph.name, attacked.split.name, attacked.attack, attacked.rate), scenario)
                 if first.attacked.digest != attacked.digest:
                     raise InputError(
                         f"Two graphs of {attacked.attack} have the rate {attacked.rate:g}. Rename one file."
                     )
-    return [
-        _advanced(s, Stretch(FlipLog(session.store.flips(s.job.key)))) if s.job else s for s in found.values()
-    ]
+    return [_advanced(s, Stretch(FlipLog(session.store.flips(s.job.key)))) if s.job else s for s in found.values()]
 
 
 def make_scenarios(session: Session, scenarios: Sequence[Scenario], save_all: bool = False) -> list[Scenario]:
@@ -109,14 +105,10 @@ def _advanced(scenario: Scenario, stretch: Stretch) -> Scenario:
     if stretch.log.reached < job.budget:
         return dataclasses.replace(scenario, outcome=stretch)
     adjacency = stretch.log.up_to_budget(job.budget).apply(job.graph.adjacency)
-    return Scenario(
-        job.graph, Attacked(old.attack, old.rate, adjacency, old.split, job.attack.provenance), job
-    )
+    return Scenario(job.graph, Attacked(old.attack, old.rate, adjacency, old.split, job.attack.provenance), job)
 
 
-def _scenarios(
-    session: Session, study: Study, graph: Graph, given: Any, splits: list[Split]
-) -> list[Scenario]:
+def _scenarios(session: Session, study: Study, graph: Graph, given: Any, splits: list[Split]) -> list[Scenario]:
     name = given.strip().lower() if isinstance(given, str) else None
     if name != "default" and name not in ATTACKS:
         return _from_elsewhere(session, study, graph, given, splits)
@@ -142,9 +134,7 @@ def _scenarios(
             for rate in rates:
                 job = AttackJob(graph, split, attack, budget(graph, rate)) if rate else None
                 kind, provenance = (Unmade, {"job": job.key}) if job else (Attacked, {})
-                scenarios.append(
-                    Scenario(graph, kind(attack.name, rate, graph.adjacency, split, provenance), job)
-                )
+                scenarios.append(Scenario(graph, kind(attack.name, rate, graph.adjacency, split, provenance), job))
     return scenarios
 
 
@@ -163,29 +153,20 @@ def _attacks(session: Session, study: Study, name: str) -> list[Attack]:
         elif named.model.uses_edges:
             session.messages.say(f"{named.name} has no method defended(): transfer attacks only.")
     if not targets and len(study.attacks) == 1:
-        raise InputError(
-            "--attack adaptive needs a --model with a method defended(), such as rgsla or jaccard."
-        )
+        raise InputError("--attack adaptive needs a --model with a method defended(), such as rgsla or jaccard.")
     tactics = dataclasses.replace(ADAPTIVE_TACTICS, flips_per_step=flips)
     refresh = max(1, ADAPTIVE_REFRESH // flips)
     return [
-        Attack(f"adaptive-{target}{suffix}", "metattack", tactics, named, refresh)
-        for target, named in targets.items()
+        Attack(f"adaptive-{target}{suffix}", "metattack", tactics, named, refresh) for target, named in targets.items()
     ]
 
 
-def _from_elsewhere(
-    session: Session, study: Study, graph: Graph, given: Any, splits: list[Split]
-) -> list[Scenario]:
+def _from_elsewhere(session: Session, study: Study, graph: Graph, given: Any, splits: list[Split]) -> list[Scenario]:
     if len(splits) > 1:
         raise InputError("An attacked graph belongs to one split. Give one --split, or none.")
     if isinstance(given, Attacked):
-        if given.adjacency.shape != graph.adjacency.shape or (
-            splits and splits[0].digest != given.split.digest
-        ):
-            raise InputError(
-                f"This attack was aimed at another graph or split than those given for {graph.name}."
-            )
+        if given.adjacency.shape != graph.adjacency.shape or (splits and splits[0].digest != given.split.digest):
+            raise InputError(f"This attack was aimed at another graph or split than those given for {graph.name}.")
         attacked = given
     elif (path := Path(given).expanduser()).is_file():
         attacked = read_attacked(path, graph, splits[0] if splits else None)

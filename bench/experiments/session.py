@@ -76,9 +76,7 @@ class Graphs:
                 self._missing[name] = str(error)
         if self._missing:
             outcome = (
-                "The rest run without"
-                if graphs
-                else f"These results are on synthetic data ({csbm.NAME}), for want of"
+                "The rest run without" if graphs else f"These results are on synthetic data ({csbm.NAME}), for want of"
             )
             self.warning = f"{outcome} {', '.join(self._missing)}. {next(iter(self._missing.values()))}"
             self._messages.say(self.warning)
@@ -115,9 +113,7 @@ def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
         stack.callback(pool.close)
         leaves_no_trace = setup.dry_run and not (out / STORE).exists()
         store = stack.enter_context(closing(Store(None)) if leaves_no_trace else open_folder(out))
-        yield Session(
-            setup, out, graphs, store, pool, Runner(store, pool, messages), TunedValues(out), messages
-        )
+        yield Session(setup, out, graphs, store, pool, Runner(store, pool, messages), TunedValues(out), messages)
 
 
 def _check_device(setup: Setup) -> None:
@@ -127,11 +123,7 @@ def _check_device(setup: Setup) -> None:
         kind = ""
     if kind not in ("cpu", "cuda"):
         raise InputError(f"--device takes cpu, cuda or cuda:N, not {setup.device!r}.")
-    if (
-        kind == "cuda"
-        and not setup.scheduler
-        and (torch.device(setup.device).index or 0) >= torch.cuda.device_count()
-    ):
+    if kind == "cuda" and not setup.scheduler and (torch.device(setup.device).index or 0) >= torch.cuda.device_count():
         raise InputError(
             f"--device {setup.device}: this torch finds {torch.cuda.device_count()} GPUs. Use --device cpu."
         )

@@ -73,9 +73,7 @@ class Study(_Strict):
     name: str
     title: str = ""
     description: str = ""
-    kind: Literal["comparison", "sweep", "optimum", "importance", "ablation", "structure", "audit"] = (
-        "comparison"
-    )
+    kind: Literal["comparison", "sweep", "optimum", "importance", "ablation", "structure", "audit"] = "comparison"
     order: int | None = None  # its place in `run --all`, if it has one
     datasets: list[Any] = []  # by default the paper's
     first_dataset_only: bool = False
@@ -85,9 +83,9 @@ class Study(_Strict):
     seeds: int = Field(default=10, ge=1, le=MAX_SEEDS)
     params: Literal["tuned", "default"] = "tuned"
     flips_per_step: int = Field(default=1, ge=1)
-    models: list[
-        Annotated[Series, BeforeValidator(lambda v: v if isinstance(v, dict | Series) else {"model": v})]
-    ] = Field(min_length=1)
+    models: list[Annotated[Series, BeforeValidator(lambda v: v if isinstance(v, dict | Series) else {"model": v})]] = (
+        Field(min_length=1)
+    )
     published: list[Published] = []
     quick: Quick = Quick()
     coarse: bool = False
@@ -121,9 +119,7 @@ def make_study(fields: dict[str, Any]) -> Study:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         if first["type"] == "extra_forbidden":
-            holder = {"models": Series, "quick": Quick, "published": Published}.get(
-                str(first["loc"][0]), Study
-            )
+            holder = {"models": Series, "quick": Quick, "published": Published}.get(str(first["loc"][0]), Study)
             raise unknown("key", str(first["loc"][-1]), holder.model_fields) from None  # type: ignore[attr-defined]
         if first["type"] == "value_error":
             raise InputError(first["msg"].removeprefix("Value error, ")) from None
@@ -151,9 +147,7 @@ def find_study(given: str | Path) -> Study:
         return str(path.parent / value) if is_path else value
 
     models = [dict(series) | {"model": beside(series.model)} for series in study.models]
-    lists = {
-        key: [beside(value) for value in getattr(study, key)] for key in ("datasets", "attacks", "splits")
-    }
+    lists = {key: [beside(value) for value in getattr(study, key)] for key in ("datasets", "attacks", "splits")}
     return study.changed(models=models, **lists)
 
 

@@ -32,9 +32,7 @@ def record_sweeps(session: Session, study_name: str, planned: Sequence[Planned])
         for fits in sweeps.values():
             cell = fits[0].cell
             where = {key: getattr(cell, key) for key in ("series", "dataset", "attack", "rate", "split")}
-            name = "/".join(
-                [study_name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]]
-            )
+            name = "/".join([study_name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]])
             study = open_study(storage, name)
             _add_finished_points(session, study, fits)
             if fits[0].line.series.design:
@@ -58,9 +56,7 @@ def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[P
     for seeds in points.values():
         outcomes: list[Any] = [session.store.outcome(fit.job.key) for fit in seeds]
         if all(outcome and outcome.status == OK for outcome in outcomes):
-            validation, test = (
-                fmean(getattr(o, name) for o in outcomes) for name in ("val_accuracy", "test_accuracy")
-            )
+            validation, test = (fmean(getattr(o, name) for o in outcomes) for name in ("val_accuracy", "test_accuracy"))
             study.add_trial(finished_trial(seeds[0].point, space, validation, test_accuracy=test))
 
 

@@ -39,9 +39,7 @@ class TunedValues:
     def save(self, new: list[dict[str, Any]]) -> None:
         entries = self._sources["tuned here"]
         entries |= {(entry["model"], entry["task"]): entry for entry in new}
-        ordered = sorted(
-            entries.values(), key=lambda e: (e["dataset"], e["split"], e["attack"], e["model"], e["rate"])
-        )
+        ordered = sorted(entries.values(), key=lambda e: (e["dataset"], e["split"], e["attack"], e["model"], e["rate"]))
         lines = ",\n".join(json.dumps(entry) for entry in ordered)
         write(self._path, f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n')
 
@@ -59,6 +57,4 @@ def _read(path: Path) -> dict[tuple[str, str], dict[str, Any]]:
                 for e in content["entries"]
             }
         except (KeyError, TypeError):
-            raise InputError(
-                "this is not a file of tuned values. Move it, or choose another --out."
-            ) from None
+            raise InputError("this is not a file of tuned values. Move it, or choose another --out.") from None

@@ -71,9 +71,7 @@ class _Search:
         sampler = optuna.samplers.TPESampler(seed=number, n_startup_trials=_RANDOM_TRIALS)
         earlier = optuna.create_study(direction="maximize", sampler=sampler)
         earlier.add_trials(self.trials[: number - number % _BATCH])
-        return {
-            name: _rounded(value, self.space[name]) for name, value in earlier.ask(self.space).params.items()
-        }
+        return {name: _rounded(value, self.space[name]) for name, value in earlier.ask(self.space).params.items()}
 
     def finalists(self) -> list[dict[str, Any]]:
         """The defaults first, so that they win a tie."""
@@ -98,16 +96,10 @@ def _searches(session: Session, lines: Sequence[Line], scenarios: Sequence[Scena
             named = line.named.with_params(line.series.set)
             fixed = {name: named.model.params[name] for name in line.series.set if name in named.model.params}
             fixed |= {
-                name: value
-                for name, value in named.model.params.items()
-                if value != line.named.model.params[name]
+                name: value for name, value in named.model.params.items() if value != line.named.model.params[name]
             }
             declared = named.model.declared().items()
-            space = {
-                name: search_distribution(spec)
-                for name, spec in declared
-                if spec.searched and name not in fixed
-            }
+            space = {name: search_distribution(spec) for name, spec in declared if spec.searched and name not in fixed}
             if not space:
                 session.messages.say(
                     f"{named.name} has nothing to tune: no free parameter has low and high, or choices."
@@ -130,9 +122,7 @@ def estimate_tuning(session: Session, study: Study, trials: int) -> Estimate:
 def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
     """Search for each model, graph, split, attack and rate; save and return what was chosen."""
     estimate_tuning(session, study, trials)
-    scenarios = [
-        scenario for scenario in make_scenarios(session, find_scenarios(session, study)) if scenario.made
-    ]
+    scenarios = [scenario for scenario in make_scenarios(session, find_scenarios(session, study)) if scenario.made]
     searches = _searches(session, find_lines(study), scenarios)
     with open_optuna(session.out) as storage:
         studies = {search.name: open_study(storage, search.name) for search in searches}
@@ -142,12 +132,7 @@ def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
             with session.messages.progress("Tuning", to_do, "trials") as advance:
                 for end in range(_BATCH, trials + _BATCH, _BATCH):
                     searches = _run_batch(session, searches, studies, min(end, trials), advance)
-    finals = [
-        search.job(params, seed)
-        for search in searches
-        for params in search.finalists()
-        for seed in FINAL_SEEDS
-    ]
+    finals = [search.job(params, seed) for search in searches for params in search.finalists() for seed in FINAL_SEEDS]
     session.runner.fit(finals, "Checking the best trials on fresh seeds")
     entries = [entry for search in searches if (entry := _choose(session, search))]
     session.tuned.save(entries)
@@ -159,11 +144,7 @@ def _run_batch(
 ) -> list[_Search]:
     """Bring each search to `end` trials. One whose defaults fail or do not apply is dropped."""
     asked = [[search.propose(number) for number in range(len(search.trials), end)] for search in searches]
-    jobs = [
-        search.job(params, SEARCH_SEED)
-        for search, batch in zip(searches, asked, strict=True)
-        for params in batch
-    ]
+    jobs = [search.job(params, SEARCH_SEED) for search, batch in zip(searches, asked, strict=True) for params in batch]
     advance(len(jobs) - len(session.runner.to_do(jobs)))
     session.runner.fit_quietly(jobs, advance)
     for search, batch in zip(searches, asked, strict=True):
@@ -177,9 +158,7 @@ def _run_batch(
     return [search for search in searches if search.trials]
 
 
-def _validation(
-    session: Session, search: _Search, params: dict[str, Any], seeds: Sequence[int]
-) -> float | None:
+def _validation(session: Session, search: _Search, params: dict[str, Any], seeds: Sequence[int]) -> float | None:
     outcomes: list[Any] = [session.store.outcome(search.job(params, seed).key) for seed in seeds]
     return fmean(o.val_accuracy for o in outcomes) if all(o and o.status == OK for o in outcomes) else None
 
@@ -189,9 +168,7 @@ def _choose(session: Session, search: _Search) -> dict[str, Any] | None:
     scores = [_validation(session, search, params, FINAL_SEEDS) for params in finalists]
     if not (scored := [round(score, 6) for score in scores if score is not None]):
         return None
-    best = next(
-        place for place, score in enumerate(scores) if score is not None and round(score, 6) == max(scored)
-    )
+    best = next(place for place, score in enumerate(scores) if score is not None and round(score, 6) == max(scored))
     accuracies = {"default_val_accuracy": scores[0] and round(scores[0], 6), "val_accuracy": max(scored)}
     return search.where | {
         "task": search.task,

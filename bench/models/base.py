@@ -36,9 +36,7 @@ class Task:
             labels[nodes] = graph.labels[nodes]
         features = identity(graph.n_nodes) if graph.features is None else graph.features.copy()
         nodes_and_classes = (split.train.copy(), split.val.copy(), len(graph.class_names))
-        return Task(
-            adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device
-        )
+        return Task(adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device)
 
     @property
     def n_nodes(self) -> int:

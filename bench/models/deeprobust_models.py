@@ -43,12 +43,8 @@ class Adapted(Model):
 
     def cost(self, graph: Graph) -> Cost:
         seconds = self.epochs * self.cora_epoch_seconds * (graph.n_nodes / _CORA_NODES) ** self.growth
-        dense = (
-            4 * graph.n_nodes * (self.dense_copies * graph.n_nodes + 4 * (graph.n_features or graph.n_nodes))
-        )
-        return Cost(
-            seconds, dense, "DeepRobust holds dense matrices: use a built-in model or a smaller graph."
-        )
+        dense = 4 * graph.n_nodes * (self.dense_copies * graph.n_nodes + 4 * (graph.n_features or graph.n_nodes))
+        return Cost(seconds, dense, "DeepRobust holds dense matrices: use a built-in model or a smaller graph.")
 
     def _build(self, network: Any, task: Task, **extra: Any) -> Any:
         sizes = {"nfeat": task.features.shape[1], "nhid": self.hidden, "nclass": task.n_classes}
@@ -141,9 +137,7 @@ class RGCN(Adapted):
 
     hidden: int = redefault(GCN, "hidden", 32)
     dropout: float = redefault(GCN, "dropout", 0.6)
-    gamma: float = param(
-        1.0, low=0.3, high=3.0, log=True, at_least=0, help="how much variance lowers attention"
-    )
+    gamma: float = param(1.0, low=0.3, high=3.0, log=True, at_least=0, help="how much variance lowers attention")
     beta1: float = param(5e-4, low=1e-5, high=1e-2, log=True, at_least=0, help="weight of the KL term")
 
     def scores(self, defense: Any, task: Task) -> torch.Tensor:
@@ -158,12 +152,8 @@ class SimPGCN(Adapted):
     cora_epoch_seconds: ClassVar[float] = 0.1
     dense_copies: ClassVar[int] = 6
 
-    ssl_weight: float = param(
-        5.0, low=0.1, high=100.0, log=True, at_least=0, help="λ, of the similarity loss"
-    )
-    gamma: float = param(
-        0.1, low=0.01, high=1.0, log=True, at_least=0, help="weight of the learned self-loops"
-    )
+    ssl_weight: float = param(5.0, low=0.1, high=100.0, log=True, at_least=0, help="λ, of the similarity loss")
+    gamma: float = param(0.1, low=0.01, high=1.0, log=True, at_least=0, help="weight of the learned self-loops")
 
     def scores(self, defense: Any, task: Task) -> torch.Tensor:
         task.require_features()
@@ -183,9 +173,7 @@ class ProGNN(Adapted):
     alpha: float = param(5e-4, low=1e-5, high=1e-1, log=True, at_least=0, help="weight of the L1 norm")
     beta: float = param(1.5, low=0.1, high=5.0, log=True, at_least=0, help="weight of the nuclear norm")
     gamma: float = param(1.0, low=0.1, high=10.0, log=True, at_least=0, help="weight of the GCN's loss")
-    smoothness: float = param(
-        1e-3, low=1e-5, high=1e-1, log=True, at_least=0, help="λ, of feature smoothness"
-    )
+    smoothness: float = param(1e-3, low=1e-5, high=1e-1, log=True, at_least=0, help="λ, of feature smoothness")
     lr_adj: float = param(0.01, low=1e-3, high=1e-1, log=True, above=0, help="learning rate of the adjacency")
     inner_steps: int = param(2, at_least=1, help="GCN steps an epoch")
 
@@ -193,9 +181,7 @@ class ProGNN(Adapted):
         smoothness = 0 if task.featureless else self.smoothness
         fixed = {"phi": 0, "outer_steps": 1, "symmetric": False, "only_gcn": False, "debug": False}
         network = self._build(defense.GCN, task)
-        learner = defense.ProGNN(
-            network, SimpleNamespace(**self.params, **fixed, lambda_=smoothness), task.device
-        )
+        learner = defense.ProGNN(network, SimpleNamespace(**self.params, **fixed, lambda_=smoothness), task.device)
         arrays = (task.features.toarray(), task.adjacency.toarray(), task.labels.clip(min=0))
         features, adjacency, labels = (torch.as_tensor(array, device=task.device) for array in arrays)
         learner.fit(features, adjacency, labels, task.train, task.val)

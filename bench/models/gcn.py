@@ -34,9 +34,7 @@ class Convolutions:
 
     def __init__(self, layout: Layout, values: Tensor, dropout: float = 0.0) -> None:
         self._layout, self._values, self._dropout = layout, values, dropout
-        self._first, self._train, self._val = (
-            b.cut(values) for b in (layout.first, layout.train, layout.val)
-        )
+        self._first, self._train, self._val = (b.cut(values) for b in (layout.first, layout.train, layout.val))
 
     def labelled_logits(self, weights: Sequence[Tensor], noise: Noise) -> tuple[Tensor, Tensor]:
         w1, b1, w2, b2 = weights

@@ -77,9 +77,7 @@ class Support:
         squared = (squared - 2 * pairs.sample(points, points)).clamp(min=0)
         # Subnormal floats would slow every later product a hundredfold.
         kernel = (squared / (-2 * width**2)).clamp(min=-40).exp()
-        mixed = self._base + self._alpha * torch.nn.functional.pad(kernel, (1, 0)).index_select(
-            0, self._slots
-        )
+        mixed = self._base + self._alpha * torch.nn.functional.pad(kernel, (1, 0)).index_select(0, self._slots)
         looped = mixed + self._loops
         scale = (Sparse(whole, looped) @ looped.new_ones(len(points), 1)).view(-1).rsqrt()
         return Structure(

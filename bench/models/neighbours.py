@@ -52,9 +52,7 @@ def principal_axes(rows: sp.csr_array, rank: int) -> Tensor:
     """The top right singular vectors, [d, rank], by randomised subspace iteration with a fixed seed."""
     matrix = Sparse.of(rows)
     width = min(rank + 32, *rows.shape)
-    basis = torch.randn(
-        rows.shape[1], width, generator=torch.Generator().manual_seed(0), dtype=matrix.values.dtype
-    )
+    basis = torch.randn(rows.shape[1], width, generator=torch.Generator().manual_seed(0), dtype=matrix.values.dtype)
     for _ in range(6):
         basis = torch.linalg.qr(matrix.T @ (matrix @ basis)).Q.contiguous()
     projected = (matrix @ basis).double()

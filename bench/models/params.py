@@ -124,9 +124,7 @@ def param(
     if isinstance(default, int) and any(isinstance(bound, float) for bound in (low, high)):
         default = float(default)
     limits = (at_least, at_most, above, below)
-    spec = Param(
-        default, low, high, log, tuple(choices), tune, tuple(sweep), *limits, regulariser, symbol, help
-    )
+    spec = Param(default, low, high, log, tuple(choices), tune, tuple(sweep), *limits, regulariser, symbol, help)
     return dataclasses.field(default=default, metadata={"param": spec})
 
 

@@ -3,10 +3,12 @@
 import dataclasses
 import importlib
 import inspect
+import pickle
 import sys
 import traceback
-import types
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cloudpickle
@@ -23,6 +25,7 @@ from bench.models.knn_gcn import KnnGCN
 from bench.models.mlp import MLP
 from bench.models.rgsla import RGSLA
 from bench.models.self_train import SelfTrain
+from bench.models.user_files import UserFile, load
 from bench.sources import source_digest
 
 MODELS: dict[str, type[Model]] = {
@@ -51,6 +54,13 @@ class Named:
     name: str
     model: Model
     code: str
+    origin: tuple[UserFile, str] | None = None  # the file and the class's name in it
+
+    def loader(self) -> Callable[[], Model]:
+        """Makes the model again in a worker. A user's file travels as source, which keeps its tracebacks."""
+        if self.origin:
+            return partial(_from_file, *self.origin, self.model.params)
+        return partial(pickle.loads, cloudpickle.dumps(self.model))
 
     def with_params(self, values: dict) -> "Named":
         try:
@@ -61,6 +71,10 @@ class Named:
     @property
     def adaptive(self) -> bool:
         return callable(getattr(self.model, "defended", None))
+
+
+def _from_file(file: UserFile, name: str, params: dict) -> Model:
+    return getattr(load(file), name)(**params)
 
 
 def library_digest() -> str:
@@ -102,58 +116,23 @@ def _class_source(cls: type) -> str:
 
 
 def _from_module(where: str, name: str) -> Named:
-    path = Path(where).expanduser()
-    if path.suffix == ".py" and not path.is_file():
+    path = Path(where).expanduser().resolve()
+    if where.endswith(".py") and not path.is_file():
         raise InputError(f"There is no file {where}. Give a model as path/to/file.py:Class.")
     try:
-        modules = _load_file(path.resolve()) if path.suffix == ".py" else [importlib.import_module(where)]
+        file = UserFile.read(path) if where.endswith(".py") else None
+        module = load(file) if file else importlib.import_module(where)
     except (Exception, SystemExit) as error:
-        frames = [
-            frame
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == str(path.resolve())
-        ]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         place = f", line {frames[-1].lineno}" if frames else ""
         raise InputError(f"{where}{place}: cannot be imported: {type(error).__name__}: {error}") from None
-    classes = {key: value for key, value in vars(modules[0]).items() if isinstance(value, type)}
+    classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
     if name not in classes:
-        own = [key for key, value in classes.items() if value.__module__.startswith(modules[0].__name__)]
+        own = [key for key, value in classes.items() if value.__module__.startswith(module.__name__)]
         raise unknown(f"class in {where}", name, own)
-    if path.suffix != ".py":
+    if file is None:
         return find_model(classes[name])
-    return _users(
-        _instance(classes[name]), [digest(Path(str(module.__file__)).read_bytes()) for module in modules]
-    )
-
-
-def _load_file(path: Path) -> list[types.ModuleType]:
-    """The file as a module, then the neighbours that it imports. All travel to workers by value."""
-    module = types.ModuleType(f"_bench_user_{digest(str(path))}")
-    module.__file__ = str(path)
-    before = set(sys.modules) - {module.__name__}
-    sys.modules[module.__name__] = module
-    sys.path.insert(0, str(path.parent))
-    try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-    helpers = _HELPERS.setdefault(path.parent, {})
-    for name in set(sys.modules) - before - {module.__name__}:
-        file = getattr(sys.modules[name], "__file__", None)
-        beside = path.parent / name.partition(".")[0]
-        if (
-            file
-            and name.partition(".")[0] != "bench"
-            and (Path(file).is_relative_to(beside) or Path(file) == beside.with_suffix(".py"))
-        ):
-            helpers[name] = sys.modules[name]
-    modules = [module, *(helpers[name] for name in sorted(helpers))]
-    for loaded in modules:
-        cloudpickle.register_pickle_by_value(loaded)
-    return modules
-
-
-_HELPERS: dict[Path, dict[str, types.ModuleType]] = {}  # Python imports each only once
+    return dataclasses.replace(_users(_instance(classes[name]), [file.digest]), origin=(file, name))
 
 
 def _instance(given: object) -> Model:

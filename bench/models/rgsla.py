@@ -83,9 +83,7 @@ class RGSLA(Convolutional):
         symbol="ε",
         help="least weight under prune=epsilon",
     )
-    rank: int | str = param(
-        256, choices=(64, 128, 256, 512, "full"), tune=False, at_least=1, help="rows of M"
-    )
+    rank: int | str = param(256, choices=(64, 128, 256, 512, "full"), tune=False, at_least=1, help="rows of M")
     metric_input: str = param(
         "auto", choices=("auto", "features", "adjacency"), tune=False,
         help="what the metric compares; auto takes adjacency rows on featureless graphs",

@@ -28,9 +28,7 @@ class SelfTrain(GCN):
         assert defended.labels is not None
         train = np.flatnonzero(defended.labels != UNLABELLED)
         kept = defended.apply(task.adjacency)
-        taught = dataclasses.replace(
-            task, adjacency=kept, train=train, labels=np.maximum(task.labels, defended.labels)
-        )
+        taught = dataclasses.replace(task, adjacency=kept, train=train, labels=np.maximum(task.labels, defended.labels))
         return Fit(super().fit(taught).scores, kept)
 
     def defended(self, task: Task) -> Defended:

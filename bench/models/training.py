@@ -74,9 +74,7 @@ def finite(loss: Tensor) -> Tensor:
 class Trainer(Generic[N]):
     """Adam on cross-entropy. Keeps the step of best validation accuracy; lower validation loss breaks ties."""
 
-    def __init__(
-        self, task: Task, weights: list[Tensor], noise: Noise, lr: float, weight_decay: float
-    ) -> None:
+    def __init__(self, task: Task, weights: list[Tensor], noise: Noise, lr: float, weight_decay: float) -> None:
         self.weights = weights
         self.train_labels = torch.as_tensor(task.labels[task.train], device=task.device)
         self._val_labels = torch.as_tensor(task.labels[task.val], device=task.device)

@@ -41,13 +41,17 @@ def ablation(section: Section, study: Results, palette: Palette) -> None:
             section.findings.append(
                 f"On {panel}, the variants that differ from {whole} beyond noise are: {listing(clear) or 'none'}."
             )
-    setting = f"{whole} has its {params_text(cells)} parameters, and no variant is tuned again. {setting_text(cells, with_rate=True)}"
+    setting = (
+        f"{whole} has its {params_text(cells)} parameters, and no variant is tuned again. "
+        f"{setting_text(cells, with_rate=True)}"
+    )
     if drawn:
-        caption = (
-            f"Change in test accuracy against {whole} over {seeds_text(cells)}, with {PAIRED}. {setting}"
-        )
+        caption = f"Change in test accuracy against {whole} over {seeds_text(cells)}, with {PAIRED}. {setting}"
         data = pd.DataFrame(drawn, columns=["panel", "name", "value", "low", "high"])
         options = {"colour": palette.of(study)[whole]["color"], "x_label": "Change (points)"}
         section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
-    caption = f"Test accuracy (%), mean ± standard deviation over {seeds_text(cells)}, and the change in points with {PAIRED}."
+    caption = (
+        f"Test accuracy (%), mean ± standard deviation over {seeds_text(cells)}, and the change in points with "
+        f"{PAIRED}."
+    )
     section.blocks.append(Table(study.name, caption, pd.DataFrame(rows), headline=True, folded=bool(drawn)))

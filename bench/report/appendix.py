@@ -12,9 +12,7 @@ from bench.report.wording import finished, listing, percent, points, seeds_text,
 
 
 def data_section(studies: Sequence[Results]) -> Section:
-    graphs = {
-        (name, graph["digest"]): graph for study in studies for name, graph in study.merged("graphs").items()
-    }
+    graphs = {(name, graph["digest"]): graph for study in studies for name, graph in study.merged("graphs").items()}
     splits = {
         (name, graph["digest"], split): about["sizes"]
         for study in studies
@@ -25,17 +23,21 @@ def data_section(studies: Sequence[Results]) -> Section:
     for (name, digest, split), sizes in splits.items():
         graph = graphs[name, digest]
         counts = {key.capitalize(): f"{graph[key]:,}" for key in ("nodes", "edges", "features")}
-        rows.append({
-            "Data set": name, **counts, "Classes": len(graph["classes"]), "Same-class edges (%)": points(graph["homophily"]),
-            "Split": split, "Train / val / test": " / ".join(f"{size:,}" for size in sizes),
-        })  # fmt: skip
+        rows.append(
+            {
+                "Data set": name,
+                **counts,
+                "Classes": len(graph["classes"]),
+                "Same-class edges (%)": points(graph["homophily"]),
+                "Split": split,
+                "Train / val / test": " / ".join(f"{size:,}" for size in sizes),
+            }
+        )
     notes = [
         {
             "Data set": name,
             "Reading and cleaning": " ".join(graph["notes"]),
-            "Class sizes": ", ".join(
-                f"{label}: {size:,}" for label, size in list(graph["classes"].items())[:30]
-            ),
+            "Class sizes": ", ".join(f"{label}: {size:,}" for label, size in list(graph["classes"].items())[:30]),
         }
         for (name, _), graph in graphs.items()
     ]
@@ -53,7 +55,10 @@ def protocol_section(studies: Sequence[Results]) -> Section:
     trials = listing(source.rpartition("(")[2].removesuffix(" trials)") for source in sources)
     defaults = listing(finished(cells).series[finished(cells).params_source == "default"])
     tuning = (
-        f"Hyperparameters were tuned with Optuna's TPE ({trials} trials a model, data set and rate) on validation accuracy alone, with other seeds than the final runs. "
+        (
+            f"Hyperparameters were tuned with Optuna's TPE ({trials} trials a model, data set and rate) on validation "
+            "accuracy alone, with other seeds than the final runs. "
+        )
         if sources
         else ""
     )
@@ -63,11 +68,14 @@ def protocol_section(studies: Sequence[Results]) -> Section:
         else ""
     )
     text = (
-        f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on {listing(cells.dataset)} (split: {listing(cells.split)}), "
-        f"treated as undirected and unweighted. The attack ({listing(cells.attack)}) flips {listing(map(percent, sorted(set(cells.rate))))} of the edge count in node pairs "
-        f"before training. {tuning}Models see training and validation labels only. Those built into rgsla-bench keep the step of best validation accuracy, with ties broken by "
-        f"validation loss; others keep their own rule. We report test accuracy as mean ± standard deviation over {seeds_text(cells)}, which change the initialisation and "
-        f"dropout but neither the split nor the attack. All runs used rgsla-bench {study['versions']['rgsla-bench']} with PyTorch {study['versions']['torch']}."
+        f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on "
+        f"{listing(cells.dataset)} (split: {listing(cells.split)}), treated as undirected and unweighted. The attack "
+        f"({listing(cells.attack)}) flips {listing(map(percent, sorted(set(cells.rate))))} of the edge count in node "
+        f"pairs before training. {tuning}Models see training and validation labels only. Those built into rgsla-bench "
+        "keep the step of best validation accuracy, with ties broken by validation loss; others keep their own rule. "
+        f"We report test accuracy as mean ± standard deviation over {seeds_text(cells)}, which change the "
+        "initialisation and dropout but neither the split nor the attack. All runs used rgsla-bench "
+        f"{study['versions']['rgsla-bench']} with PyTorch {study['versions']['torch']}."
     )
     return Section("protocol", "Protocol", text)
 
@@ -82,9 +90,7 @@ def gaps(studies: Sequence[Results]) -> list[dict[str, object]]:
             [cells.status, cells.series, cells.dataset, reasons], sort=False
         ):
             summary = f"{study.name}: {series} on {dataset}, {len(group)} fits {status}"
-            found.append(
-                {"status": status, "count": len(group), "summary": summary, "reason": str(reason).strip()}
-            )
+            found.append({"status": status, "count": len(group), "summary": summary, "reason": str(reason).strip()})
     return found
 
 
@@ -101,20 +107,17 @@ def provenance_section(studies: Sequence[Results]) -> Section:
         for run in study.runs
     ]
     versions = listing(
-        f"{name} {version}"
-        for study in studies
-        for run in study.runs
-        for name, version in run["versions"].items()
+        f"{name} {version}" for study in studies for run in study.runs for name, version in run["versions"].items()
     )
     hashes = []
     for study in studies:
         for name, graph in study.merged("graphs").items():
             hashes.append((name, "graph", graph["digest"], ""))
-            hashes += [
-                (name, f"split {split}", about["digest"], "") for split, about in graph["splits"].items()
-            ]
+            hashes += [(name, f"split {split}", about["digest"], "") for split, about in graph["splits"].items()]
             for entry in study.listed("attacks", name):
-                what = f"{entry['attack']} at {percent(entry['rate'])}, split {entry['split']}, {entry['flips']:,} flips"
+                what = (
+                    f"{entry['attack']} at {percent(entry['rate'])}, split {entry['split']}, {entry['flips']:,} flips"
+                )
                 hashes.append((name, what, entry["digest"], _settings(entry["provenance"])))
     cells = pd.concat(study.cells[study.cells.point == "{}"] for study in studies)
     cells = cells.drop_duplicates(["dataset", "series", "params", "params_source", "rate"])
@@ -124,8 +127,7 @@ def provenance_section(studies: Sequence[Results]) -> Section:
         .reset_index()
     )
     swept = pd.concat(
-        study.cells[study.cells.point != "{}"].drop_duplicates(["dataset", "series", "rate"])
-        for study in studies
+        study.cells[study.cells.point != "{}"].drop_duplicates(["dataset", "series", "rate"]) for study in studies
     )
     parameters = [
         (row.dataset, row.series, row.rate, row.params_source, _settings(json.loads(str(row.params))))
@@ -150,9 +152,7 @@ def provenance_section(studies: Sequence[Results]) -> Section:
         Table(
             "parameters",
             "The parameters of every model, and where they came from.",
-            pd.DataFrame(
-                parameters, columns=["Data set", "Model", "Rates", "Source", "Parameters"]
-            ).drop_duplicates(),
+            pd.DataFrame(parameters, columns=["Data set", "Model", "Rates", "Source", "Parameters"]).drop_duplicates(),
             folded=True,
         ),
         Table(

@@ -66,10 +66,7 @@ class Assets:
         contents = {path: (self._out / path).read_bytes() for path in paths if (self._out / path).is_file()}
         return (
             contents
-            if all(
-                path in contents and self._before.get(path) == [inputs, digest(contents[path])]
-                for path in paths
-            )
+            if all(path in contents and self._before.get(path) == [inputs, digest(contents[path])] for path in paths)
             else {}
         )
 

@@ -25,15 +25,12 @@ def audit(section: Section, study: Results, palette: Palette) -> None:
         if len(finished(cells[cells.attack == cells.attack.iloc[0]])):
             _worst_case(section, study, cells, palette, over)
         grid = [
-            {"Attack": attack}
-            | {label: accuracy_text(own) for label, own in group.groupby("series", sort=False)}
+            {"Attack": attack} | {label: accuracy_text(own) for label, own in group.groupby("series", sort=False)}
             for attack, group in top.groupby("attack", sort=False)
         ]
         caption = f"Test accuracy (%) on {where} under each attack: mean ± standard deviation over {over}."
         section.blocks.append(Table(f"{name}-attacks", caption, pd.DataFrame(grid).fillna("–")))
-        if flips := [
-            entry for entry in study.listed("attacks", str(dataset)) if entry["rate"] == top.rate.iloc[0]
-        ]:
+        if flips := [entry for entry in study.listed("attacks", str(dataset)) if entry["rate"] == top.rate.iloc[0]]:
             section.blocks.append(_flips(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
         if len(learned := finished(top[top.learns_graph == 1]).dropna(subset="diagnostics")):
             section.blocks.append(_weights(f"{name}-weights", where, learned))
@@ -43,9 +40,7 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
     dataset, standard, lines = cells.dataset.iloc[0], cells.attack.iloc[0], study.merged("lines")
     name, done = f"{study.name}-{dataset}", finished(cells)
     transfer, worst = done[done.attack == standard], worst_case(done)
-    both = pd.concat(
-        [transfer.assign(panel=f"{dataset}, {standard}"), worst.assign(panel=f"{dataset}, worst case")]
-    )
+    both = pd.concat([transfer.assign(panel=f"{dataset}, {standard}"), worst.assign(panel=f"{dataset}, worst case")])
     several = done.split.nunique() > 1
     runs = (
         both.groupby(["panel", "series", "rate", "split" if several else "seed"], sort=False)
@@ -53,8 +48,9 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
         .reset_index()
     )
     caption = (
-        f"Test accuracy under {standard}, which is aimed at a plain GCN, and under whichever attack of at most that budget hurts each model most; {over}. "
-        f"Bands are 95% intervals for the mean over {'splits' if several else 'seeds'}."
+        f"Test accuracy under {standard}, which is aimed at a plain GCN, and under whichever attack of at most that "
+        f"budget hurts each model most; {over}. Bands are 95% intervals for the mean over "
+        f"{'splits' if several else 'seeds'}."
     )
     data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
     section.blocks.append(rate_figure(name, caption, data, palette.of(study), share_y=True))
@@ -76,21 +72,24 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
             for split, group in own.groupby("split")
         ]
         line, lacking = lines[label], (cells.status[cells.series == label].isin(["failed", "missing"])).any()
-        tested = (
-            "uses no edges"
-            if line["floor"]
-            else "adaptive too"
-            if line["model"] in targets
-            else "transfer attacks only"
+        tested = "adaptive too" if line["model"] in targets else "transfer attacks only"
+        rows.append(
+            {
+                "Model": label,
+                "Clean": points(clean[label]),
+                "Clean price": points(clean.iloc[0] - clean[label]),
+                "Transfer": points(usual[label]),
+                "Worst": points(lowest[label]),
+                "Caused by": _cause(own[own.rate == budget], line),
+                "RAUC": "–" if np.isnan(np.mean(scores)) else f"{np.mean(scores):.2f}",
+                "Tested": ("uses no edges" if line["floor"] else tested) + "; incomplete" * bool(lacking),
+            }
         )
-        rows.append({
-            "Model": label, "Clean": points(clean[label]), "Clean price": points(clean.iloc[0] - clean[label]), "Transfer": points(usual[label]),
-            "Worst": points(lowest[label]), "Caused by": _cause(own[own.rate == budget], line), "RAUC": "–" if np.isnan(np.mean(scores)) else f"{np.mean(scores):.2f}",
-            "Tested": tested + "; incomplete" * bool(lacking),
-        })  # fmt: skip
     caption = (
-        f"Mean test accuracy (%) on {dataset} over {over}: clean, under {standard} at {percent(budget)}, and in the worst case. The clean price is the points lost against "
-        f"{labels[0]} on the clean graph. RAUC is the area between the worst case and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most possible (Mujkanovic et al., 2022)."
+        f"Mean test accuracy (%) on {dataset} over {over}: clean, under {standard} at {percent(budget)}, and in the "
+        f"worst case. The clean price is the points lost against {labels[0]} on the clean graph. RAUC is the area "
+        f"between the worst case and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most "
+        "possible (Mujkanovic et al., 2022)."
     )
     section.blocks.append(Table(f"{name}-summary", caption, pd.DataFrame(rows), headline=True))
     by_budget = [
@@ -115,11 +114,13 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
 
     if usual.notna().any():
         section.findings.append(
-            f"On {dataset} at {percent(budget)}, {usual.idxmax()} is best under {standard} ({points(usual.max())}%), and {lowest.idxmax()} in the worst case ({points(lowest.max())}%)."
+            f"On {dataset} at {percent(budget)}, {usual.idxmax()} is best under {standard} ({points(usual.max())}%), "
+            f"and {lowest.idxmax()} in the worst case ({points(lowest.max())}%)."
         )
     for label, rivals in lost_leads(usual.dropna(), lowest.dropna()).items():
         section.warnings.append(
-            f"On {dataset}, the lead of {label} over {listing(rivals)} disappears in the worst case: it falls from {points(usual[label])}% to {points(lowest[label])}%."
+            f"On {dataset}, the lead of {label} over {listing(rivals)} disappears in the worst case: it falls from "
+            f"{points(usual[label])}% to {points(lowest[label])}%."
         )
 
 
@@ -151,15 +152,16 @@ def _variances(name: str, where: str, transfer: pd.DataFrame, worst: pd.DataFram
                     "Between seeds": points(within),
                 }
             )
-    caption = f"Mean test accuracy (%) on {where} for each split, each with its own attacks; then the standard deviation between splits, with the seeds' share taken out, and between seeds."
+    caption = (
+        f"Mean test accuracy (%) on {where} for each split, each with its own attacks; then the standard deviation "
+        "between splits, with the seeds' share taken out, and between seeds."
+    )
     return Table(name, caption, pd.DataFrame(rows).fillna("–"))
 
 
 def _flips(name: str, where: str, entries: list[dict[str, Any]], graph: dict[str, Any]) -> Table:
     means = (
-        pd.DataFrame(entries)
-        .groupby("attack", sort=False)[["flips", "added", "at_train", "between_classes"]]
-        .mean()
+        pd.DataFrame(entries).groupby("attack", sort=False)[["flips", "added", "at_train", "between_classes"]].mean()
     )
     shares = {
         "Additions (%)": means.added,
@@ -171,7 +173,10 @@ def _flips(name: str, where: str, entries: list[dict[str, Any]], graph: dict[str
         | {key: (counts / means.flips).map(points) for key, counts in shares.items()}
     )
     usual = np.mean([split["edges_at_train"] for split in graph["splits"].values()])
-    caption = f"Where each attack puts its flips on {where}. Of the clean edges, {points(usual)}% touch a training node and {points(1 - graph['homophily'])}% join two classes."
+    caption = (
+        f"Where each attack puts its flips on {where}. Of the clean edges, {points(usual)}% touch a training node and "
+        f"{points(1 - graph['homophily'])}% join two classes."
+    )
     return Table(name, caption, table.rename_axis("Attack").reset_index())
 
 
@@ -196,9 +201,8 @@ def _weights(name: str, where: str, cells: pd.DataFrame) -> Table:
             pass  # this model weighs no features
         rows.append(row)
     caption = (
-        f"Why each defense works or fails on {where}: the mean weight that its graph gives a clean edge, an edge that the attack injected, and an edge that it added itself; "
-        "and, if it weighs features, the share that it keeps and the middle 90% of their weights."
+        f"Why each defense works or fails on {where}: the mean weight that its graph gives a clean edge, an edge that "
+        "the attack injected, and an edge that it added itself; and, if it weighs features, the share that it keeps "
+        "and the middle 90% of their weights."
     )
-    return Table(
-        name, caption, pd.DataFrame(rows).fillna("–").sort_values("Model", kind="stable"), folded=True
-    )
+    return Table(name, caption, pd.DataFrame(rows).fillna("–").sort_values("Model", kind="stable"), folded=True)

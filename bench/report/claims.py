@@ -13,11 +13,12 @@ from bench.report.wording import finished, listing
 from bench.shipped import CLAIMS
 
 RULE = (
-    "Effects are in points of test accuracy, but for the trend in α and the same-label ratio. Each has a 95% interval from a paired bootstrap over nodes "
-    "and seeds. An effect is supported if it is at least one point (0.1 for α) and its interval is above zero, and not supported if its interval lies "
-    "below that minimum. One marked “within” is supported if its interval lies below the margin, and not supported if above. Anything else is "
-    "inconclusive, and a claim is as strong as its weakest part. Seeds share one split and one attacked graph, so the verdicts hold for this split and "
-    "attack, and under this project's reading of the paper."
+    "Effects are in points of test accuracy, but for the trend in α and the same-label ratio. Each has a 95% interval "
+    "from a paired bootstrap over nodes and seeds. An effect is supported if it is at least one point (0.1 for α) and "
+    "its interval is above zero, and not supported if its interval lies below that minimum. One marked “within” is "
+    "supported if its interval lies below the margin, and not supported if above. Anything else is inconclusive, and "
+    "a claim is as strong as its weakest part. Seeds share one split and one attacked graph, so the verdicts hold for "
+    "this split and attack, and under this project's reading of the paper."
 )
 
 
@@ -50,11 +51,7 @@ def test_claims(studies: Sequence[Results]) -> list[Claim]:
             if "trend" in claim or not checks
             else cells[cells.dataset == claim.get("dataset", cells.dataset.iloc[0])]
         )
-        where = (
-            f"{listing(used.dataset)}; {listing(used.attack)}" + "; coarse" * study["coarse"]
-            if checks
-            else ""
-        )
+        where = f"{listing(used.dataset)}; {listing(used.attack)}" + "; coarse" * study["coarse"] if checks else ""
         claims.append(Claim(claim["text"], study.name if checks else None, where, checks))
     return claims if any(claim.checks for claim in claims) else []
 

@@ -45,9 +45,7 @@ def comparison(section: Section, study: Results, palette: Palette) -> None:
         section.blocks.append(table)
 
 
-def rate_figure(
-    name: str, caption: str, data: pd.DataFrame, styles: plots.Styles, share_y: bool = False
-) -> Figure:
+def rate_figure(name: str, caption: str, data: pd.DataFrame, styles: plots.Styles, share_y: bool = False) -> Figure:
     ticks = {panel: [(x, f"{x:.3g}") for x in sorted(set(group.x))] for panel, group in data.groupby("panel")}
     options = {
         "styles": styles,
@@ -67,9 +65,7 @@ def _published(study: Results, done: pd.DataFrame, styles: plots.Styles) -> list
             & (done.series == entry["model"])
             & (done.attack == "metattack-published")
         ]
-        known = {
-            float(rate): value for rate, value in entry["accuracy"].items() if float(rate) in set(same.rate)
-        }
+        known = {float(rate): value for rate, value in entry["accuracy"].items() if float(rate) in set(same.rate)}
         if known:
             label = f"{entry['model']}, {entry['source']}"
             styles[label] = styles[entry["model"]] | _REFERENCE_STYLES[sources.index(entry["source"]) % 2]
@@ -108,7 +104,10 @@ def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
         groups = [at_rate[at_rate.series == label] for label in labels]
         columns[percent(rate)] = [accuracy_text(group) for group in groups]
         marks |= marks_in(groups, place)
-    caption = f"Test accuracy (%) on {panel} by perturbation rate: mean ± standard deviation over {seeds_text(cells)}. {setting_text(cells)}"
+    caption = (
+        f"Test accuracy (%) on {panel} by perturbation rate: mean ± standard deviation over {seeds_text(cells)}. "
+        f"{setting_text(cells)}"
+    )
     if marks:
         caption += f" Bold is the best; underlined is not distinguishable from it, by {PAIRED}."
     return Table(name, caption, pd.DataFrame(columns), marks, headline=True)
@@ -136,5 +135,8 @@ def _gains(name: str, done: pd.DataFrame, floors: list[str]) -> Table | None:
             if any(effects.values()):
                 gains = {key: effect.text() if effect else "n/a" for key, effect in effects.items()}
                 rows.append({"Data set": panel, "Rate": percent(top.rate.iloc[0]), "Model": label, **gains})
-    caption = f"What the edges are still worth at the highest rate: points of test accuracy over the floors, which use no edges, with {PAIRED}."
+    caption = (
+        "What the edges are still worth at the highest rate: points of test accuracy over the floors, which use no "
+        f"edges, with {PAIRED}."
+    )
     return Table(f"{name}-gains", caption, pd.DataFrame(rows)) if rows else None

@@ -49,9 +49,7 @@ def _legend(figure: Figure, styles: Styles, names: Sequence[str]) -> None:
     rows = math.ceil(len(names) / fitting)
     figure.set_figheight(figure.get_figheight() + 0.2 * (rows - 1))
     handles = [Line2D([], [], markersize=5, **styles[name]) for name in names]
-    figure.legend(
-        handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows), frameon=False
-    )
+    figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows), frameon=False)
 
 
 def _line(ax: Axes, data: pd.DataFrame, style: dict[str, Any]) -> None:
@@ -111,13 +109,9 @@ def optima(data: pd.DataFrame, styles: Styles, symbol: str) -> Figure:
     figure, panels = _panels(data, height=2.8, sharey=True)
     for ax, panel in panels:
         for series, group in panel.groupby("series", sort=False):
-            ax.fill_between(
-                group.x, group.low, group.high, color=styles[series]["color"], alpha=0.15, linewidth=0
-            )
+            ax.fill_between(group.x, group.low, group.high, color=styles[series]["color"], alpha=0.15, linewidth=0)
             ax.plot(group.x, group.y, markersize=5, **styles[series])
-        ax.set(
-            xlabel="Perturbation rate (%)", ylabel=f"Best {symbol} on validation", xticks=sorted(set(panel.x))
-        )
+        ax.set(xlabel="Perturbation rate (%)", ylabel=f"Best {symbol} on validation", xticks=sorted(set(panel.x)))
         ax.label_outer()
     if data.series.nunique() > 1:
         _legend(figure, styles, data.series.tolist())
@@ -146,9 +140,7 @@ def heat_maps(data: pd.DataFrame) -> Figure:
         ax.grid(False)
         for best in panel[panel.best].itertuples():
             corner = (columns.index(best.column), rows.index(best.row))
-            ax.add_patch(
-                Rectangle(corner, 1, 1, fill=False, edgecolor="#D55E00", linewidth=2.5, clip_on=False)
-            )
+            ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="#D55E00", linewidth=2.5, clip_on=False))
     figure.colorbar(ax.collections[0], ax=figure.axes, label="Test accuracy (%)", pad=0.02)
     return figure
 

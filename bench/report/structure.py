@@ -23,9 +23,7 @@ def structure(section: Section, study: Results, palette: Palette) -> None:
     learned = done[done.learns_graph == 1]
     if len(learned):
         first = learned[learned.series == learned.series.iloc[0]]
-        _same_label(
-            section, study, first[first.rate == first.groupby("panel").rate.transform("max")], palette
-        )
+        _same_label(section, study, first[first.rate == first.groupby("panel").rate.transform("max")], palette)
     if len(done):
         _theory(section, study, done, palette)
 
@@ -48,7 +46,8 @@ def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: 
             rows.append(row)
             attacked, used, weighted = list(row.values())[2:]
             section.findings.append(
-                f"On {panel}, over {nodes}, {attacked}% of neighbours share the label in the attacked graph and {used}% in the learned one ({weighted}% by weight)."
+                f"On {panel}, over {nodes}, {attacked}% of neighbours share the label in the attacked graph and "
+                f"{used}% in the learned one ({weighted}% by weight)."
             )
     own = palette.style(cells.model.iloc[0]) | {"marker": ""}
     styles = dict(
@@ -59,8 +58,9 @@ def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: 
         )
     )
     caption = (
-        f"The share of each node's neighbours that have its label (the paper's eq. 4.2), before and after {cells.series.iloc[0]} learns its "
-        f"graph, pooled over {seeds_text(cells)}. Eq. 4.2 ignores weights, so the weighted form is drawn too. {setting_text(cells, with_rate=True)}"
+        "The share of each node's neighbours that have its label (the paper's eq. 4.2), before and after "
+        f"{cells.series.iloc[0]} learns its graph, pooled over {seeds_text(cells)}. Eq. 4.2 ignores weights, so the "
+        f"weighted form is drawn too. {setting_text(cells, with_rate=True)}"
     )
     data = pd.DataFrame(bars, columns=["panel", "series", "left", "share"])
     section.blocks.append(
@@ -104,17 +104,15 @@ def _theory(section: Section, study: Results, done: pd.DataFrame, palette: Palet
         for name, text in _TERMS.items()
     ]
     caption = (
-        "The gap between training and test accuracy against the graph terms of the lower bound (min of ‖(NX)ₖ‖ times the row sum of N) and the upper "
-        "bound (max of ‖(NX)ₖ‖), and against ‖ÂX‖₂. N is the normalised graph that the model used, and rows of X have unit length. "
-        f"One point is one fit: {seeds_text(done)} at each of {', '.join(map(percent, sorted(set(done.rate))))}. {setting_text(done)}"
+        "The gap between training and test accuracy against the graph terms of the lower bound (min of ‖(NX)ₖ‖ times "
+        "the row sum of N) and the upper bound (max of ‖(NX)ₖ‖), and against ‖ÂX‖₂. N is the normalised graph that "
+        f"the model used, and rows of X have unit length. One point is one fit: {seeds_text(done)} at each of "
+        f"{', '.join(map(percent, sorted(set(done.rate))))}. {setting_text(done)}"
     )
     options = {"styles": styles, "y_label": "Training − test (points)"}
     section.blocks.append(Figure(f"{study.name}-theory", caption, plots.scatters, pd.concat(frames), options))
     means = (
-        done.groupby(["panel", "label", "rate"], sort=False)[[*_TERMS, "y"]]
-        .mean()
-        .map("{:.3g}".format)
-        .reset_index()
+        done.groupby(["panel", "label", "rate"], sort=False)[[*_TERMS, "y"]].mean().map("{:.3g}".format).reset_index()
     )
     names = {"panel": "Data set", "label": "Graph", "rate": "Rate", "y": "Gap", **_TERMS}
     table = means.assign(rate=means.rate.map(percent)).rename(columns=names)

@@ -35,6 +35,5 @@ class Palette:
         models = {label: line["model"] for label, line in study.merged("lines").items()}
         order = list(models.values())
         return {
-            label: self.style(model, order[:place].count(model))
-            for place, (label, model) in enumerate(models.items())
+            label: self.style(model, order[:place].count(model)) for place, (label, model) in enumerate(models.items())
         }

@@ -37,7 +37,10 @@ from bench.report.wording import (
 def sweep(section: Section, study: Results, palette: Palette) -> None:
     cells, lines = with_panels(study.cells, by_rate=True), study.merged("lines")
     dimensions = cells.series.map(lambda label: len(lines[label]["varied"]))
-    setting = f"The other parameters keep their {params_text(cells)} values unless the name says otherwise. {setting_text(cells, with_rate=True)}"
+    setting = (
+        f"The other parameters keep their {params_text(cells)} values unless the name says otherwise. "
+        f"{setting_text(cells, with_rate=True)}"
+    )
     if len(finished(cells[dimensions == 1])):
         section.blocks.append(_curves(study, finished(cells[dimensions <= 1]), palette, setting))
     if len(finished(cells[dimensions == 2])):
@@ -89,7 +92,10 @@ def _curves(study: Results, done: pd.DataFrame, palette: Palette, setting: str) 
                     symbol + " (log scale)" * log,
                 )
     data = pd.concat(frames).assign(y=lambda frame: 100 * frame.test_accuracy)[["panel", "series", "x", "y"]]
-    caption = f"Test accuracy against {listing(axes)}. Bands are 95% intervals for the mean over {seeds_text(done)}. {setting}"
+    caption = (
+        f"Test accuracy against {listing(axes)}. Bands are 95% intervals for the mean over {seeds_text(done)}. "
+        f"{setting}"
+    )
     return Figure(
         study.name,
         caption,
@@ -106,17 +112,16 @@ def _heat_maps(study: Results, cells: pd.DataFrame, setting: str) -> Figure:
         best = best_point(finished(group)) if len(finished(group)) else None
         for point, mean in group.groupby("point", sort=False).test_accuracy.mean().items():
             row, column = map(value_text, json.loads(str(point)).values())
-            rows.append(
-                (f"{panel}, {label}", row, column, row_label, column_label, 100 * mean, point == best)
-            )
+            rows.append((f"{panel}, {label}", row, column, row_label, column_label, 100 * mean, point == best))
     data = pd.DataFrame(rows, columns=["panel", "row", "column", "row_label", "column_label", "y", "best"])
-    caption = f"Mean test accuracy over {seeds_text(cells)} on a {data.groupby('panel').row.nunique().max()} × {data.groupby('panel').column.nunique().max()} grid; the frame marks the best cell on validation. {setting}"
+    caption = (
+        f"Mean test accuracy over {seeds_text(cells)} on a {data.groupby('panel').row.nunique().max()} × "
+        f"{data.groupby('panel').column.nunique().max()} grid; the frame marks the best cell on validation. {setting}"
+    )
     return Figure(f"{study.name}-map", caption, plots.heat_maps, data)
 
 
-def _table(
-    name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], good: list[str], folded: bool
-) -> Table:
+def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], good: list[str], folded: bool) -> Table:
     rows, marks = [], {}
     best = best_point(finished(cells)) if good else None
     for row, (point, group) in enumerate(cells.groupby("point", sort=False)):
@@ -132,15 +137,19 @@ def _table(
         )
         if note:
             marks[row, len(varied)] = BEST if point == best else TIED
-    caption = f"Accuracy (%) of {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% interval against the best, over validation nodes and seeds, includes zero."
+    caption = (
+        f"Accuracy (%) of {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% "
+        "interval against the best, over validation nodes and seeds, includes zero."
+    )
     return Table(name, caption, pd.DataFrame(rows), marks, headline=True, folded=folded)
 
 
-def _finding(
-    where: str, done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]
-) -> str:
+def _finding(where: str, done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]) -> str:
     best = best_point(done)
-    text = f"For {where}, {point_text(best, varied)} is best on validation and scores {points(done.test_accuracy[done.point == best].mean())}% on test"
+    text = (
+        f"For {where}, {point_text(best, varied)} is best on validation and scores "
+        f"{points(done.test_accuracy[done.point == best].mean())}% on test"
+    )
     if len(good) == 1:
         return f"{text}; no other value is as good."
     if len(varied) > 1:
@@ -181,8 +190,9 @@ def optimum(section: Section, study: Results, palette: Palette) -> None:
     if rows:
         data = pd.DataFrame(rows, columns=["panel", "series", "x", "y", "low", "high", "test"])
         caption = (
-            f"The {symbol} with the best validation accuracy among {done.point.nunique()} values, over {seeds_text(done)}. "
-            f"Bands hold the best value in 95% of resamples of validation nodes and seeds. {setting_text(done)}"
+            f"The {symbol} with the best validation accuracy among {done.point.nunique()} values, over "
+            f"{seeds_text(done)}. Bands hold the best value in 95% of resamples of validation nodes and seeds. "
+            f"{setting_text(done)}"
         )
         section.blocks.append(
             Figure(study.name, caption, plots.optima, data, {"styles": palette.of(study), "symbol": symbol})
@@ -194,7 +204,10 @@ def optimum(section: Section, study: Results, palette: Palette) -> None:
             f"Best {symbol}": data.y.map(value_text),
             "Test": data.test,
         }
-        caption = f"The best {symbol} on validation, and its test accuracy (%): mean ± standard deviation over {seeds_text(done)}."
+        caption = (
+            f"The best {symbol} on validation, and its test accuracy (%): mean ± standard deviation over "
+            f"{seeds_text(done)}."
+        )
         section.blocks.append(Table(study.name, caption, pd.DataFrame(table), headline=True, folded=True))
 
 
@@ -210,15 +223,14 @@ def importance(section: Section, study: Results, palette: Palette) -> None:
         )
         shares: dict[str, float] = next((entry["shares"] for entry in entries), {})
         title = panel if done.series.nunique() == 1 else f"{panel}, {label}"
-        rows += [
-            (title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares
-        ]
+        rows += [(title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares]
         spread, noise = spread_and_noise(group)
-        sizes = f"validation accuracy varies by {points(spread)} points between settings and by {points(noise)} between seeds (standard deviations)"
+        sizes = (
+            f"validation accuracy varies by {points(spread)} points between settings and by {points(noise)} between "
+            "seeds (standard deviations)"
+        )
         if np.isnan(noise):
-            section.warnings.append(
-                f"On {title}, one seed cannot tell the spread between settings from seed noise."
-            )
+            section.warnings.append(f"On {title}, one seed cannot tell the spread between settings from seed noise.")
         elif not spread > noise:
             section.warnings.append(
                 f"On {title} the spread is no larger than seed noise, so the shares mean little: {sizes}."
@@ -226,16 +238,16 @@ def importance(section: Section, study: Results, palette: Palette) -> None:
         elif shares:
             top = max(shares, key=shares.__getitem__)
             section.findings.append(
-                f"On {title}, {varied[top]['symbol']} matters most, with {points(shares[top], 0)}% of the variance; {sizes}."
+                f"On {title}, {varied[top]['symbol']} matters most, with {points(shares[top], 0)}% of the variance; "
+                f"{sizes}."
             )
     if rows:
         data = pd.DataFrame(rows, columns=["panel", "name", "value"])
-        ranges = "; ".join(
-            f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" for spec in varied.values()
-        )
+        ranges = "; ".join(f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" for spec in varied.values())
         caption = (
-            f"fANOVA: the share of the variance in validation accuracy that each parameter explains alone, from {done.point.nunique()} "
-            f"quasi-random settings with {seeds_text(done)} each. The rest is interaction and noise. {setting_text(done, with_rate=True)}"
+            "fANOVA: the share of the variance in validation accuracy that each parameter explains alone, from "
+            f"{done.point.nunique()} quasi-random settings with {seeds_text(done)} each. The rest is interaction and "
+            f"noise. {setting_text(done, with_rate=True)}"
         )
         options = {"colour": palette.of(study)[label]["color"], "x_label": "Share of variance (%)"}
         section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
@@ -243,6 +255,4 @@ def importance(section: Section, study: Results, palette: Palette) -> None:
             lambda share: points(share / 100)
         )
         caption = f"Share of the variance (%). The shares hold for these ranges: {ranges}."
-        section.blocks.append(
-            Table(study.name, caption, table.rename_axis("Parameter").reset_index(), headline=True)
-        )
+        section.blocks.append(Table(study.name, caption, table.rename_axis("Parameter").reset_index(), headline=True))

@@ -24,9 +24,7 @@ def value_text(value: Any) -> str:
 
 
 def point_text(point: str, varied: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{varied[name]['symbol']} = {value_text(value)}" for name, value in json.loads(point).items()
-    )
+    return ", ".join(f"{varied[name]['symbol']} = {value_text(value)}" for name, value in json.loads(point).items())
 
 
 def listing(items: Iterable[Any]) -> str:
@@ -50,9 +48,7 @@ def accuracy_text(cells: pd.DataFrame, column: str = "test_accuracy") -> str:
     """Mean ± standard deviation in percent, and what kept any fit from counting."""
     values = finished(cells)[column]
     if not len(values):
-        return next(
-            (status for status in (FAILED, NOT_APPLICABLE, "missing") if (cells.status == status).any()), "–"
-        )
+        return next((status for status in (FAILED, NOT_APPLICABLE, "missing") if (cells.status == status).any()), "–")
     text = points(values.mean()) + (f" ± {points(values.std())}" if len(values) > 1 else "")
     return text if len(values) == len(cells) else f"{text} ({len(values)} of {len(cells)})"
 

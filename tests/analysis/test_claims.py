@@ -16,9 +16,7 @@ from bench.shipped import CLAIMS
 RATES = [0, 0.05, 0.1, 0.15, 0.2, 0.25]
 
 
-def cells(
-    series, accuracy, rate=0.25, dataset="cora", val=None, nodes=2000, shift=0, diagnostics=None, **point
-):
+def cells(series, accuracy, rate=0.25, dataset="cora", val=None, nodes=2000, shift=0, diagnostics=None, **point):
     """Three seeds that get the first nodes right, or with `shift` some others."""
     val = accuracy if val is None else val
     right = {
@@ -32,24 +30,18 @@ def cells(
         "point": json.dumps(point),
         "val_accuracy": val,
     }
-    return pd.DataFrame(
-        [row | {"seed": seed, "nodes": pack(right), "diagnostics": diagnostics} for seed in range(3)]
-    )
+    return pd.DataFrame([row | {"seed": seed, "nodes": pack(right), "diagnostics": diagnostics} for seed in range(3)])
 
 
 def verdict(start, *frames):
     claim = next(
-        claim
-        for claim in tomllib.loads(CLAIMS.read_text("utf-8"))["claims"]
-        if claim["text"].startswith(start)
+        claim for claim in tomllib.loads(CLAIMS.read_text("utf-8"))["claims"] if claim["text"].startswith(start)
     )
     return overall(check.verdict for check in check_claim(claim, pd.concat(frames)))
 
 
 def curves(dataset, **accuracies):
-    return [
-        cells(series, curve(rate), rate, dataset) for series, curve in accuracies.items() for rate in RATES
-    ]
+    return [cells(series, curve(rate), rate, dataset) for series, curve in accuracies.items() for rate in RATES]
 
 
 def falling(rate):
@@ -94,15 +86,11 @@ def test_an_effect_must_be_a_point_wide_and_clear_of_the_noise_in_the_nodes(with
     assert verdict("Every regulariser", *others) == NOT_TESTED
 
 
-@pytest.mark.parametrize(
-    "peak, expected", [(lambda rate: 4 * rate, SUPPORTED), (lambda rate: 0.6, NOT_SUPPORTED)]
-)
+@pytest.mark.parametrize("peak, expected", [(lambda rate: 4 * rate, SUPPORTED), (lambda rate: 0.6, NOT_SUPPORTED)])
 def test_the_trend_in_alpha_is_taken_on_validation(peak, expected):
     grid = [(rate, step / 5) for rate in RATES for step in range(6)]
     frames = [
-        cells(
-            "rgsla", 0.5 + rate * alpha, rate, val=0.8 - abs(alpha - peak(rate)) / 2, nodes=200, alpha=alpha
-        )
+        cells("rgsla", 0.5 + rate * alpha, rate, val=0.8 - abs(alpha - peak(rate)) / 2, nodes=200, alpha=alpha)
         for rate, alpha in grid
     ]
     assert verdict("The best α rises", *frames) == expected
@@ -119,9 +107,7 @@ def test_claims_on_sweeps():
     assert verdict("Both extremes", *sweep("rgsla", "tau", {0.1: 0.6, 1: 0.75, 9: 0.75})) == NOT_SUPPORTED
     wide, narrow = {0: 0.75, 1: 0.65}, {0: 0.75, 1: 0.73}
     assert verdict("γ1 matters", *sweep("γ1 alone", "g", wide), *sweep("γ2 alone", "g", narrow)) == SUPPORTED
-    assert (
-        verdict("γ1 matters", *sweep("γ1 alone", "g", narrow), *sweep("γ2 alone", "g", wide)) == NOT_SUPPORTED
-    )
+    assert verdict("γ1 matters", *sweep("γ1 alone", "g", narrow), *sweep("γ2 alone", "g", wide)) == NOT_SUPPORTED
 
 
 @pytest.mark.parametrize("gain, expected", [(0.05, SUPPORTED), (-0.05, NOT_SUPPORTED)])

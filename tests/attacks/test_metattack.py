@@ -56,9 +56,7 @@ def test_the_meta_gradient_is_deeprobusts(graph, task, features):
         torch.tensor(graph.labels),
         np.setdiff1d(range(150), task.train),
     )
-    adjacency = load("utils").normalize_adj_tensor(
-        theirs.get_modified_adj(torch.tensor(task.adjacency.toarray()))
-    )
+    adjacency = load("utils").normalize_adj_tensor(theirs.get_modified_adj(torch.tensor(task.adjacency.toarray())))
     theirs.inner_train(x, adjacency, task.train, rest, labels)
     expected, _ = theirs.get_meta_grad(x, adjacency, task.train, rest, labels, labels)
     assert relative_error(dense(ours.gradient(task.adjacency, Defended())), np.triu(expected, 1)) < 1e-4
@@ -71,11 +69,7 @@ def test_the_adaptive_gradient_is_dense_autograds(graph, task, name, loss):
     defended, ours = MODELS[name](**settings).defended(task), attacker(graph, task, loss=loss)
     scale = torch.tensor(defended.weights(*np.indices((150, 150)).reshape(2, -1)).reshape(150, 150))
     offset = 0 if defended.offset is None else torch.tensor(defended.offset.toarray())
-    known = (
-        np.where(np.isin(range(150), task.train), graph.labels, -1)
-        if defended.labels is None
-        else defended.labels
-    )
+    known = np.where(np.isin(range(150), task.train), graph.labels, -1) if defended.labels is None else defended.labels
 
     change = torch.zeros(150, 150, dtype=torch.float64, requires_grad=True)
     looped = scale * (torch.tensor(task.adjacency.toarray()) + change + change.T) + offset + torch.eye(150)
@@ -87,8 +81,7 @@ def test_the_adaptive_gradient_is_dense_autograds(graph, task, name, loss):
             inputs[known >= 0] @ weights[0] @ weights[1], torch.tensor(known[known >= 0])
         )
         velocities = [
-            0.9 * v + g
-            for v, g in zip(velocities, torch.autograd.grad(inner, weights, create_graph=True), strict=True)
+            0.9 * v + g for v, g in zip(velocities, torch.autograd.grad(inner, weights, create_graph=True), strict=True)
         ]
         weights = [w - 0.1 * v for w, v in zip(weights, velocities, strict=True)]
     rest = np.setdiff1d(range(150), task.train)
@@ -100,6 +93,12 @@ def test_the_adaptive_gradient_is_dense_autograds(graph, task, name, loss):
     assert relative_error(actual, np.triu(change.grad, 1)) < 1e-4
 
 
+class Pairs(np.ndarray):
+    """DeepRobust indexes with `pairs.T`, which this torch no longer reads as rows and columns."""
+
+    T = property(lambda self: tuple(np.asarray(self).T))
+
+
 def test_the_degree_test_agrees_with_deeprobusts(graph):
     current = bench.attack(graph, 0.02, "random").adjacency.toarray().astype(float)
     clean, pairs = graph.adjacency.toarray().astype(float), np.argwhere(np.triu(np.ones((150, 150)), 1))
@@ -107,7 +106,7 @@ def test_the_degree_test_agrees_with_deeprobusts(graph):
     for cutoff in (CUTOFF, *np.quantile(ratio, [0.2, 0.7]) * 1.001):
         d_min = torch.tensor(2.0, dtype=torch.float64)
         allowed, _ = load("utils").likelihood_ratio_filter(
-            pairs, torch.tensor(current), torch.tensor(clean), d_min, cutoff
+            pairs.view(Pairs), torch.tensor(current), torch.tensor(clean), d_min, cutoff, undirected=False
         )
         np.testing.assert_array_equal(ratio < cutoff, allowed.numpy()[tuple(pairs.T)] > 0)
 
@@ -119,13 +118,10 @@ def test_each_step_flips_the_best_allowed_pair(graph, task, defended):
     for _ in range(12):
         current = log.apply(task.adjacency)
         sign, degrees = 1 - 2 * current.toarray()[first, second], current.sum(1).astype(int)
-        gains = (
-            dense(attack.gradient(current, defended))[first, second] * sign * defended.weights(first, second)
-        )
+        gains = dense(attack.gradient(current, defended))[first, second] * sign * defended.weights(first, second)
         gains[(sign < 0) & (np.minimum(degrees[first], degrees[second]) == 1)] = -np.inf
         gains[
-            DegreeTest(np.diff(task.adjacency.indptr), degrees).ratio(first, second, sign.astype(int))
-            >= CUTOFF
+            DegreeTest(np.diff(task.adjacency.indptr), degrees).ratio(first, second, sign.astype(int)) >= CUTOFF
         ] = -np.inf
         gains[np.isin(first * 150 + second, log.settled() @ [150, 1])] = -np.inf
         log = attack.step(log, defended)
@@ -155,9 +151,7 @@ def test_dice_deletes_within_classes_and_adds_between_them(graph):
 def test_metattack_hurts_more_than_random_flips(graph):
     def accuracy(method):
         attacked = bench.attack(graph, 0.25, method)
-        return (bench.fit("gcn", graph, attacked).scores.argmax(1) == graph.labels)[
-            attacked.split.test
-        ].mean()
+        return (bench.fit("gcn", graph, attacked).scores.argmax(1) == graph.labels)[attacked.split.test].mean()
 
     assert accuracy("metattack") < accuracy("random") - 0.1
 

@@ -76,9 +76,9 @@ def test_hours_of_work_get_a_warning_first(cli):
 
 def test_a_model_that_does_not_apply_is_shown_as_such(paper_data, cli):
     assert "n/a" in cli("run --dataset polblogs --model jaccard,knn-gcn --rate 0.25 --seeds 1")
-    assert set(
-        pytest.importorskip("pandas").read_csv("reports/latest/results.csv", keep_default_na=False).status
-    ) == {"n/a"}
+    assert set(pytest.importorskip("pandas").read_csv("reports/latest/results.csv", keep_default_na=False).status) == {
+        "n/a"
+    }
 
 
 def test_names_and_rates_are_taken_as_people_type_them(cli):
@@ -98,6 +98,9 @@ def test_list_shows_every_model_and_its_parameters(cli):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from bench.cli.main import main; main(['run', '--help']); print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
+    script = (
+        "import sys; from bench.cli.main import main; main(['run', '--help']); print({'torch', 'numpy', 'pandas'} & "
+        "set(sys.modules))"
+    )
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "--dataset" in output and output.endswith("set()\n")

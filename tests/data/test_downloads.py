@@ -63,9 +63,7 @@ def test_the_papers_graphs_have_their_published_counts(paper_data, name, sizes, 
     graph = load_graph(name)
     assert (graph.n_nodes, graph.n_edges, graph.n_features, len(graph.class_names)) == sizes
     assert (len(graph.split.train), len(graph.split.val), len(graph.split.test)) == split
-    assert (
-        tuple(count_flips(graph, attacked.adjacency) for attacked in published_attacks(graph)[::4]) == flips
-    )
+    assert tuple(count_flips(graph, attacked.adjacency) for attacked in published_attacks(graph)[::4]) == flips
 
 
 def test_without_any_data_commands_go_on_with_the_synthetic_graph(cli, tmp_path):

@@ -47,11 +47,7 @@ def test_each_cleaning_step_is_done_and_counted():
 def test_seeded_splits_are_stratified_disjoint_and_repeatable(graph, seed):
     split = find_split(graph, seed)
     assert sorted([*split.train, *split.val, *split.test]) == list(range(graph.n_nodes))
-    assert (
-        np.bincount(graph.labels[split.train]).tolist()
-        == np.bincount(graph.labels[split.val]).tolist()
-        == [5, 5, 5]
-    )
+    assert np.bincount(graph.labels[split.train]).tolist() == np.bincount(graph.labels[split.val]).tolist() == [5, 5, 5]
     assert split.digest == find_split(graph, str(seed)).digest != find_split(graph, seed + 1).digest
 
 
@@ -75,9 +71,7 @@ def test_bad_splits_are_refused(graph, change, message):
 
 def test_a_split_may_name_nodes_by_id():
     graph = clean("g", MESSY, ReadOptions())
-    Path("s.json").write_text(
-        json.dumps({"IDX_TRAIN": ["w"], "idx_val": ["u"], "idx_test": [1]}), encoding="utf-8-sig"
-    )
+    Path("s.json").write_text(json.dumps({"IDX_TRAIN": ["w"], "idx_val": ["u"], "idx_test": [1]}), encoding="utf-8-sig")
     split = find_split(graph, "s.json")
     assert (split.train.tolist(), split.val.tolist(), split.test.tolist()) == ([2], [0], [1])
 

@@ -208,9 +208,7 @@ def test_graphs_from_memory():
     assert_is_the_example(load_graph(ADJACENCY, features=sp.csr_matrix(FEATURES), labels=LABELS))
     assert_is_the_example(load_graph(ADJACENCY.toarray(), features=FEATURES, labels=["a", "b", "a", None]))
     assert_is_the_example(load_graph(pyg()))
-    dataset = SimpleNamespace(
-        adj=ADJACENCY, features=FEATURES, labels=LABELS, idx_train=[2], idx_val=[1], idx_test=[0]
-    )
+    dataset = SimpleNamespace(adj=ADJACENCY, features=FEATURES, labels=LABELS, idx_train=[2], idx_val=[1], idx_test=[0])
     assert_is_the_example(graph := load_graph(dataset))
     assert graph.split.train.tolist() == [2]
 

@@ -16,9 +16,7 @@ def test_an_adaptive_attack_is_the_same_wherever_it_is_interrupted(graph, monkey
         log = FlipLog()
         for budget in budgets:
             while log.reached < budget:
-                function, *arguments = AttackJob(graph, find_split(graph, 0), attack, budget).call(
-                    Stretch(log)
-                )
+                function, *arguments = AttackJob(graph, find_split(graph, 0), attack, budget).call(Stretch(log))
                 stretch = function(*arguments)
                 assert stretch.error is None
                 log = stretch.log

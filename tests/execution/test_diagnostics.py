@@ -32,6 +32,4 @@ def test_diagnostics_equal_their_dense_formulas(graph):
         "injected": observed > clean,
         "added": (mixed > 0) & (observed == 0),
     }.items():
-        assert found[f"{kind}_weight"] / found[f"{kind}_edges"] == pytest.approx(
-            mixed[edges].mean(), rel=1e-4
-        )
+        assert found[f"{kind}_weight"] / found[f"{kind}_edges"] == pytest.approx(mixed[edges].mean(), rel=1e-4)

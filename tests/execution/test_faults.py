@@ -42,9 +42,7 @@ def contents(out):
 def stored(out):
     if not Path(out, "results.db").exists() or not query(f"{out}/results.db", "SELECT 1 FROM sqlite_master"):
         return 0
-    return query(f"{out}/results.db", "SELECT (SELECT count(*) FROM fits) + (SELECT count(*) FROM attacks)")[
-        0
-    ][0]
+    return query(f"{out}/results.db", "SELECT (SELECT count(*) FROM fits) + (SELECT count(*) FROM attacks)")[0][0]
 
 
 def assert_all_end(processes):
@@ -91,25 +89,19 @@ def test_a_dead_worker_costs_a_retry_and_a_deadly_job_fails_alone(cli):
             os.kill(os.getpid(), signal.SIGKILL)
         return Fit(np.zeros(150))
     """)
-    assert "died 3 times" in cli(
-        f"run --dataset {TINY} --rate 0 --seeds 4 --jobs 2 --model {model}", status=1
-    )
+    assert "died 3 times" in cli(f"run --dataset {TINY} --rate 0 --seeds 4 --jobs 2 --model {model}", status=1)
     assert results().status.tolist() == ["ok", "ok", "failed", "ok"]
 
 
 def test_ctrl_c_reports_what_is_there():
     model = model_file("time.sleep(600 * task.seed); return Fit(np.zeros(150))")
-    with start(
-        f"run --dataset {TINY} --rate 0 --seeds 2 --jobs 1 --model {model}", start_new_session=True
-    ) as driver:
+    with start(f"run --dataset {TINY} --rate 0 --seeds 2 --jobs 1 --model {model}", start_new_session=True) as driver:
         wait_until(lambda: stored("reports/latest"))
         workers = psutil.Process(driver.pid).children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)
         output = driver.communicate(timeout=60)[0]
     assert driver.returncode == 130 and "Traceback" not in output
-    assert (
-        results().seed.tolist() == [0] and "1 fits missing" in Path("reports/latest/index.html").read_text()
-    )
+    assert results().seed.tolist() == [0] and "1 fits missing" in Path("reports/latest/index.html").read_text()
     assert_all_end(workers)
 
 

@@ -64,9 +64,7 @@ def test_editing_a_model_invalidates_its_results_alone_and_keeps_the_old(cli):
 def test_results_of_other_code_or_data_never_share_a_table(cli, monkeypatch):
     for seed, model in enumerate(["gcn", "mlp"]):
         Path("g").mkdir(exist_ok=True)
-        Path("g/nodes.csv").write_text(
-            "id,label,x\n" + "".join(f"{i},{i % 2},{i + seed}\n" for i in range(30))
-        )
+        Path("g/nodes.csv").write_text("id,label,x\n" + "".join(f"{i},{i % 2},{i + seed}\n" for i in range(30)))
         Path("g/edges.csv").write_text("".join(f"{i},{i + 1}\n" for i in range(29)))
         cli(f"run --dataset g --model {model} --rate 0 --seeds 1 --set epochs=2")
     assert results().model.tolist() == ["mlp"]
@@ -97,12 +95,8 @@ def test_a_failed_job_neither_stops_the_rest_nor_counts_as_done(cli, body, messa
 
 
 def test_a_failed_attack_fails_only_the_fits_that_needed_it(cli):
-    model = model_file(
-        "return Fit(np.zeros(150))", fields="def defended(self, task): raise KeyError('no graph')"
-    )
-    assert "no graph" in cli(
-        f"run --dataset {TINY} --attack adaptive --rate 0,0.1 --seeds 1 --model {model}", status=1
-    )
+    model = model_file("return Fit(np.zeros(150))", fields="def defended(self, task): raise KeyError('no graph')")
+    assert "no graph" in cli(f"run --dataset {TINY} --attack adaptive --rate 0,0.1 --seeds 1 --model {model}", status=1)
     assert results()[["rate", "status"]].values.tolist() == [[0, "ok"], [0.1, "failed"]]
 
 

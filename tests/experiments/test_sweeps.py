@@ -18,11 +18,7 @@ def test_a_sweep_is_an_optuna_study_with_one_trial_a_point(cli):
         output = cli(f"{SWEEP} --param theta1")
     assert "Trained 0 fits" in output and "is best on validation" in output
     [study] = studies("reports/latest")
-    assert (
-        [trial.params["theta1"] for trial in study.trials]
-        == column("theta1")
-        == [0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1]
-    )
+    assert [trial.params["theta1"] for trial in study.trials] == column("theta1") == [0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1]
     assert [trial.value for trial in study.trials] == pytest.approx(results().val_accuracy.tolist())
 
 
@@ -56,7 +52,8 @@ def test_importances_find_the_parameter_that_matters_or_say_that_none_does(cli, 
     body = f"return Fit(np.where(np.arange(150) < 150 * {share}, task.labels, task.labels + 1) % 3)"
     fields = "y: float = param(1.0, low=0.1, high=9.0, log=True); x: float = param(0.5, low=0.0, high=1.0)"
     assert expected in cli(
-        f"sensitivity --dataset {TINY} --rate 0 --param all --points 16 --model {model_file(body, base='Model', fields=fields)}"
+        f"sensitivity --dataset {TINY} --rate 0 --param all --points 16 --model "
+        f"{model_file(body, base='Model', fields=fields)}"
     )
 
 

@@ -22,9 +22,7 @@ TUNE = f"tune --dataset {TINY} --model gcn --set epochs=8 --rate 0"
 
 def studies(out):
     storage = f"sqlite:///{out}/optuna.db"
-    return [
-        optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)
-    ]
+    return [optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)]
 
 
 def trials(out):
@@ -76,9 +74,7 @@ def test_tuned_values_belong_to_their_split_and_attack(cli):
     cli(f"{run} --attack dice,random --split 0,1")
     cli(f"{run} --attack dice --params default")
     tuned = results()[results().params_source != "default"]
-    assert len(results()) == 5 and tuned[["attack", "split", "series"]].values.tolist() == [
-        ["dice", "0", "gcn"]
-    ]
+    assert len(results()) == 5 and tuned[["attack", "split", "series"]].values.tolist() == [["dice", "0", "gcn"]]
     assert (
         json.loads(tuned.params.iloc[0])
         == json.loads(Path("reports/latest/tuned.json").read_text())["entries"][0]["params"]
@@ -90,13 +86,12 @@ def test_values_ship_for_the_papers_grid_and_no_other_split(paper_data, tmp_path
     shipped = TunedValues(tmp_path)
     for graph in map(load_graph, PAPER_GRAPHS):
         for attacked in [bench.Attacked("", 0, graph.adjacency, graph.split), *published_attacks(graph)]:
-            for named in map(
-                find_model, ["gcn", "gat", "rgsla", "mlp", "knn-gcn"][: 5 if graph.n_features else 4]
-            ):
+            for named in map(find_model, ["gcn", "gat", "rgsla", "mlp", "knn-gcn"][: 5 if graph.n_features else 4]):
                 assert shipped.find(named, graph, attacked)[1] == "tuned, shipped (30 trials)"
-                assert shipped.find(
-                    named, graph, dataclasses.replace(attacked, split=find_split(graph, 0))
-                ) == ({}, "default")
+                assert shipped.find(named, graph, dataclasses.replace(attacked, split=find_split(graph, 0))) == (
+                    {},
+                    "default",
+                )
 
 
 def test_optuna_dashboard_serves_the_studies(cli):

@@ -19,9 +19,7 @@ def assert_same_network(network, weights, expected, task):
         assert relative_error(actual.log_softmax(1).detach(), expected[nodes].detach()) < 1e-5
     labels = torch.as_tensor(task.labels[task.train])
     leaves = [weight if weight.is_leaf else weight._base for weight in weights]
-    return torch.autograd.grad(cross_entropy(train, labels), leaves), cross_entropy(
-        expected[task.train], labels
-    )
+    return torch.autograd.grad(cross_entropy(train, labels), leaves), cross_entropy(expected[task.train], labels)
 
 
 def test_gcn_gives_deeprobusts_logits_and_gradients(task):
@@ -46,15 +44,11 @@ def test_gat_gives_deeprobusts_logits_and_gradients(task, sharpness):
         layer.att_src.data *= sharpness
         parts = (layer.lin.weight.T, torch.cat([layer.att_src, layer.att_dst]), layer.bias)
         weights += [part.detach().contiguous().clone().requires_grad_() for part in parts]
-    expected = theirs(
-        Data(x=torch.as_tensor(task.features.toarray()), edge_index=torch.as_tensor(task.edges))
-    )
+    expected = theirs(Data(x=torch.as_tensor(task.features.toarray()), edge_index=torch.as_tensor(task.edges)))
     gradients, loss = assert_same_network(Attentions(task, 8, 0.0), weights, expected, task)
     loss.backward()
     assert relative_error(gradients[0], theirs.conv1.lin.weight.grad.T) < 1e-3
-    assert (
-        relative_error(gradients[1], torch.cat([theirs.conv1.att_src.grad, theirs.conv1.att_dst.grad])) < 1e-3
-    )
+    assert relative_error(gradients[1], torch.cat([theirs.conv1.att_src.grad, theirs.conv1.att_dst.grad])) < 1e-3
 
 
 def test_jaccard_keeps_the_edges_that_deeprobusts_keeps(task):
@@ -86,9 +80,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 def test_the_checkpoint_is_the_best_validation_accuracy_then_the_lowest_loss(task):
     class Scripted:
         def __init__(self, right, confidence):
-            guesses = np.where(
-                np.arange(len(task.val)) < right, task.labels[task.val], task.labels[task.val] - 1
-            )
+            guesses = np.where(np.arange(len(task.val)) < right, task.labels[task.val], task.labels[task.val] - 1)
             self.val = confidence * torch.eye(3)[guesses]
 
         def labelled_logits(self, weights, noise):

@@ -16,9 +16,7 @@ from bench.models.registry import MODELS
 
 def quick(name):
     model = MODELS[name]()
-    return model.with_params(
-        {key: value for key, value in (("epochs", 30), ("rounds", 6)) if key in model.params}
-    )
+    return model.with_params({key: value for key, value in (("epochs", 30), ("rounds", 6)) if key in model.params})
 
 
 def scores(name, graph, **options):
@@ -36,9 +34,7 @@ class TestEveryModel:
         split, labels = find_split(graph, 0), graph.labels.copy()
         labels[split.test] = np.random.default_rng(0).permutation(labels[split.test])
         first = scores(name, graph, split=split)
-        np.testing.assert_array_equal(
-            scores(name, dataclasses.replace(graph, labels=labels), split=split), first
-        )
+        np.testing.assert_array_equal(scores(name, dataclasses.replace(graph, labels=labels), split=split), first)
         assert not np.array_equal(scores(name, graph, split=split, seed=1), first)
 
     def test_takes_negative_features_empty_rows_and_isolated_nodes(self, name, graph):

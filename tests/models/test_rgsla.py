@@ -107,9 +107,7 @@ def trained(model, task):
 
 @pytest.mark.parametrize("theta, weight", [("theta1", 0.1), ("theta2", 5e-4), ("theta3", 0.1)])
 def test_each_regulariser_lowers_its_own_term(task, theta, weight):
-    without, with_it = (
-        trained(RGSLA(**NO_REGULARISERS | {theta: value}), task)[1][theta] for value in (0, weight)
-    )
+    without, with_it = (trained(RGSLA(**NO_REGULARISERS | {theta: value}), task)[1][theta] for value in (0, weight))
     assert with_it < 0.9 * without
 
 
@@ -162,6 +160,4 @@ def test_blockwise_neighbours_are_the_nearest(monkeypatch):
 def test_a_low_rank_starts_from_the_top_singular_vectors(task):
     rows = unit_rows(task.features)
     axes = neighbours.principal_axes(rows, 10).numpy()
-    np.testing.assert_allclose(
-        np.linalg.norm(rows @ axes, axis=0), np.linalg.svd(rows.toarray())[1][:10], rtol=1e-3
-    )
+    np.testing.assert_allclose(np.linalg.norm(rows @ axes, axis=0), np.linalg.svd(rows.toarray())[1][:10], rtol=1e-3)

@@ -39,10 +39,7 @@ def full(tmp_path_factory):
     out = tmp_path_factory.mktemp("full")
     cheap = f"--quick --dataset {TINY} --set rounds=2 --set epochs=10 --jobs 0 --out {out}"
     assert main(f"run --all {cheap} --attack dice".split()) == 0
-    assert (
-        main(f"run --study audit {cheap} --split 0,1 --flips-per-step 8 --model gcn,rgsla,drop-train".split())
-        == 0
-    )
+    assert main(f"run --study audit {cheap} --split 0,1 --flips-per-step 8 --model gcn,rgsla,drop-train".split()) == 0
     return out
 
 
@@ -76,19 +73,27 @@ def test_all_draws_every_figure_of_the_paper(full):
             "Over knn-gcn",
         )
     )
-    assert (
-        list(pd.read_csv(full / "results.csv"))[:12]
-        == ["study", "dataset", "attack", "rate", "split", "model", "seed", "params", "val_accuracy", "test_accuracy", "seconds", "status"]
-    )
+    assert list(pd.read_csv(full / "results.csv"))[:12] == [
+        "study",
+        "dataset",
+        "attack",
+        "rate",
+        "split",
+        "model",
+        "seed",
+        "params",
+        "val_accuracy",
+        "test_accuracy",
+        "seconds",
+        "status",
+    ]
 
 
 def test_the_page_stands_alone(full):
     page = Page(full / "index.html")
     anchors = {f"#{name}" for name in page.values("id")}
     assert len(anchors) == len(page.values("id"))
-    assert all(
-        link.startswith("data:") or link in anchors for link in page.values("href") + page.values("src")
-    )
+    assert all(link.startswith("data:") or link in anchors for link in page.values("href") + page.values("src"))
     assert all(len(attributes["alt"]) > 40 for tag, attributes in page.tags if tag == "img")
     assert (full / "index.html").stat().st_size < 5e6
 
@@ -96,9 +101,15 @@ def test_the_page_stands_alone(full):
 def test_a_browser_shows_it_without_errors(full, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
-    probe = "<script>onload = () => document.title = `broken images: ${[...document.images].filter(i => !i.naturalWidth).length}, too wide: ${document.documentElement.scrollWidth > innerWidth}`</script>"
+    probe = (
+        "<script>onload = () => document.title = `broken images: ${[...document.images].filter(i => "
+        "!i.naturalWidth).length}, too wide: ${document.documentElement.scrollWidth > innerWidth}`</script>"
+    )
     (copy := tmp_path / "index.html").write_text((full / "index.html").read_text("utf-8") + probe, "utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --enable-logging=stderr --window-size=500,900 --dump-dom"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --enable-logging=stderr --window-size=500,900 --dump-dom"
+    )
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
     shown = subprocess.run(
@@ -107,9 +118,7 @@ def test_a_browser_shows_it_without_errors(full, tmp_path):
         text=True,
         timeout=120,
     )
-    assert (
-        "<title>broken images: 0, too wide: false</title>" in shown.stdout and ":CONSOLE" not in shown.stderr
-    )
+    assert "<title>broken images: 0, too wide: false</title>" in shown.stdout and ":CONSOLE" not in shown.stderr
 
 
 def compile_tables(out):
@@ -128,7 +137,10 @@ def test_every_table_compiles(full):
 
 
 def test_redrawing_needs_no_torch(full):
-    script = f"import sys; from bench.cli.main import main; assert main(['report', '--out', {str(full)!r}]) == 0; assert 'torch' not in sys.modules"
+    script = (
+        f"import sys; from bench.cli.main import main; assert main(['report', '--out', {str(full)!r}]) == 0; assert "
+        "'torch' not in sys.modules"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -37,9 +37,7 @@ def _read(path: Path, options: ReadOptions) -> tuple[str, Raw]:
                     raise InputError(f"{folder} holds several .content files. Give the path of one.")
                 return _read(content, options)
     if path.is_dir() or path.name.lower() in (*_NODES, *_EDGES):
-        return folder.absolute().resolve().name, read_tables(
-            _only(folder, *_NODES), _only(folder, *_EDGES), options
-        )
+        return folder.absolute().resolve().name, read_tables(_only(folder, *_NODES), _only(folder, *_EDGES), options)
     raise InputError(
         f"{path}: not a form that can be read. Give an .npz, a PyG .pt, a LINQS .content, "
         "or a folder with nodes.csv and edges.csv."

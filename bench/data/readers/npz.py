@@ -35,9 +35,7 @@ class Archive:
         except ValueError as error:
             if "allow_pickle" not in str(error):
                 raise
-            raise _Pickled(
-                f"{key!r} is pickled, which is unsafe to load. Save it as a plain array."
-            ) from None
+            raise _Pickled(f"{key!r} is pickled, which is unsafe to load. Save it as a plain array.") from None
 
     def text(self, key: str) -> Any:
         """Names are optional, so pickled ones are passed over."""
@@ -83,9 +81,7 @@ def read_npz(path: Path) -> Raw:
                 "expected the keys adj_data, adj_indices, adj_indptr, adj_shape and labels, or edges and "
                 f"node_labels; it has {', '.join(archive.keys) or 'none'}."
             )
-        labels = np.atleast_1d(
-            flat_labels(archive["node_labels" if "node_labels" in archive.keys else "labels"])
-        )
+        labels = np.atleast_1d(flat_labels(archive["node_labels" if "node_labels" in archive.keys else "labels"]))
         if adjacency is not None:
             edges, weights = adjacency_entries(adjacency, len(labels))
         else:

@@ -35,9 +35,7 @@ def read_pt(path: Path) -> Raw:
             from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
             from torch_geometric.data.storage import GlobalStorage
         except ImportError:
-            raise InputError(
-                'reading it needs PyTorch Geometric: pip install ".[pyg]" in the clone.'
-            ) from None
+            raise InputError('reading it needs PyTorch Geometric: pip install ".[pyg]" in the clone.') from None
         try:
             with (
                 torch.serialization.safe_globals([Data, DataEdgeAttr, DataTensorAttr, GlobalStorage]),
@@ -47,9 +45,7 @@ def read_pt(path: Path) -> Raw:
         except pickle.UnpicklingError as error:
             refused = re.search(r"GLOBAL (\S+)", str(error))
             what = refused[1] if refused else "something other than tensors"
-            raise InputError(
-                f"it holds {what}, which is unsafe to load. Save data.to_dict() instead."
-            ) from None
+            raise InputError(f"it holds {what}, which is unsafe to load. Save data.to_dict() instead.") from None
         except (RuntimeError, OSError, KeyError, IndexError):
             raise InputError("the file is truncated, or was not written by torch.save.") from None
         if isinstance(content, tuple | list) and content:  # an InMemoryDataset's (data, slices, class)

@@ -88,17 +88,11 @@ def numbers(cells: np.ndarray, lines: Sequence[int], columns: Sequence[str], sep
         except ValueError:
             values[place] = _TRUTH.get(text.lower(), math.nan)
         if not math.isfinite(values[place]) or "_" in text:
-            raise fault(
-                text, "is not a plain number. Correct it, or leave the column out with --feature-columns."
-            )
+            raise fault(text, "is not a plain number. Correct it, or leave the column out with --feature-columns.")
     commas, points = ([text for text in texts if mark in text] for mark in ",.")
     if commas and points:
-        raise fault(
-            commas[0], f"has a comma while {points[0]!r} has a point. Save without thousands separators."
-        )
+        raise fault(commas[0], f"has a comma while {points[0]!r} has a point. Save without thousands separators.")
     doubtful = commas or (points if separator == ";" else [])
     if doubtful and all(_GROUPED.fullmatch(text) for text in doubtful):
-        raise fault(
-            doubtful[0], "may be a decimal or thousands. Save with commas between cells and decimal points."
-        )
+        raise fault(doubtful[0], "may be a decimal or thousands. Save with commas between cells and decimal points.")
     return values[codes].reshape(cells.shape)

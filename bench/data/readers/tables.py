@@ -40,17 +40,13 @@ def read_tables(nodes: Path, edges: Path, options: ReadOptions) -> Raw:
         features = numbers(cells[:, used], lines, names, separator) if used else None
         ids, labels = _ids(cells[:, id_at], lines), _labels(cells[:, label_at], lines)
     shown = ", ".join(names[:6]) + (", …" if len(names) > 6 else "")
-    notes.append(
-        f"Ids from {header[id_at]!r}, labels from {header[label_at]!r}, {len(names):,} features ({shown})."
-    )
+    notes.append(f"Ids from {header[id_at]!r}, labels from {header[label_at]!r}, {len(names):,} features ({shown}).")
     with reading(edges):
         ends, weights, edge_lines = _edge_table(edges, set(ids), notes)
         wanted = set(ends.ravel())
         others = (name for place, name in enumerate(header) if wanted <= set(cells[:, place]))
         hint = next((f"Every id is in the column {name!r}: try --id-column {name}." for name in others), "")
-        return Raw(
-            _positions(ends, edge_lines, ids, nodes, hint), labels, features, weights, ids, notes=notes
-        )
+        return Raw(_positions(ends, edge_lines, ids, nodes, hint), labels, features, weights, ids, notes=notes)
 
 
 def read_linqs(content: Path, cites: Path) -> Raw:
@@ -97,12 +93,11 @@ def _column(header: Sequence[str], given: str | None, usual: Sequence[str], role
     if not found and given:
         raise unknown(f"{role} column", given, shown)
     if not found:
-        raise InputError(
-            f"no column is called {role!r}. Choose one of {', '.join(shown)} with --{role}-column."
-        )
+        raise InputError(f"no column is called {role!r}. Choose one of {', '.join(shown)} with --{role}-column.")
     if len(found) > 1:
         raise InputError(
-            f"both {header[found[0]]!r} and {header[found[1]]!r} could be the {role}. Give --{role}-column, or rename one."
+            f"both {header[found[0]]!r} and {header[found[1]]!r} could be the {role}. Give --{role}-column, or rename "
+            "one."
         )
     return found[0]
 
@@ -144,7 +139,8 @@ def _labels(cells: np.ndarray, lines: Sequence[int]) -> np.ndarray:
             )
         if spelling.setdefault(folded, label) != label:
             raise InputError(
-                f"line {line}: the labels {label!r} and {spelling[folded]!r} differ only in case or spacing. Spell them alike."
+                f"line {line}: the labels {label!r} and {spelling[folded]!r} differ only in case or spacing. Spell "
+                "them alike."
             )
     try:
         return np.array([float(label.replace(",", ".") or "nan") for label in cells])
@@ -152,9 +148,7 @@ def _labels(cells: np.ndarray, lines: Sequence[int]) -> np.ndarray:
         return cells.astype(str)
 
 
-def _edge_table(
-    path: Path, ids: set[str], notes: list[str]
-) -> tuple[np.ndarray, np.ndarray | None, list[int]]:
+def _edge_table(path: Path, ids: set[str], notes: list[str]) -> tuple[np.ndarray, np.ndarray | None, list[int]]:
     """The [edges, 2] ids, the weights if a column is called so, and the line of each edge."""
     rows, separator = read_rows(path)
     start = _first_edge(rows, {node.casefold() for node in ids})
@@ -193,15 +187,11 @@ def _ends(row: Row) -> tuple[int, int] | None:
     return next(((names.index(a), names.index(b)) for a, b in _ENDS if a in names and b in names), None)
 
 
-def _positions(
-    ends: np.ndarray, lines: Sequence[int], ids: Sequence[str], nodes: Path, hint: str = ""
-) -> np.ndarray:
+def _positions(ends: np.ndarray, lines: Sequence[int], ids: Sequence[str], nodes: Path, hint: str = "") -> np.ndarray:
     position = {node: place for place, node in enumerate(ids)}
     folded = {node.casefold(): place for node, place in position.items()}
     folded = folded if len(folded) == len(position) else {}
-    found = np.array([position.get(node, folded.get(node.casefold(), -1)) for node in ends.ravel()]).reshape(
-        -1, 2
-    )
+    found = np.array([position.get(node, folded.get(node.casefold(), -1)) for node in ends.ravel()]).reshape(-1, 2)
     for edge, end in np.argwhere(found < 0)[:1]:
         remedy = hint or "Add the node or remove the edge."
         raise InputError(f"line {lines[edge]}: node {ends[edge, end]!r} is not in {nodes.name}. {remedy}")
