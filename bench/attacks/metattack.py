@@ -85,7 +85,7 @@ class Metattack:
             raise NoFlipLeft(log)
         # Each pair passed the degree test alone; they must pass it together too.
         changes = 1 - 2 * np.isin(best.pairs @ [size, 1], edge_keys)
-        passed = [test.accept(*pair, change) for pair, change in zip(best.pairs, changes, strict=True)]
+        passed = [test.accept(i, j, change) for (i, j), change in zip(best.pairs, changes, strict=True)]
         return log.extended(best.pairs[passed])
 
     def _to_logits(self, logits: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ fresh seeds, which a trial that was merely lucky does not survive.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -131,7 +131,7 @@ def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
         if to_do := sum(trials - len(search.trials) for search in searches):
             with session.messages.progress("Tuning", to_do, "trials") as advance:
                 for end in range(_BATCH, trials + _BATCH, _BATCH):
-                    searches = _run_batch(session, searches, studies, min(end, trials), advance)
+                    searches = _run_batch(session, searches, studies, min(end, trials), trials, advance)
     finals = [search.job(params, seed) for search in searches for params in search.finalists() for seed in FINAL_SEEDS]
     session.runner.fit(finals, "Checking the best trials on fresh seeds")
     entries = [entry for search in searches if (entry := _choose(session, search))]
@@ -140,7 +140,7 @@ def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
 
 
 def _run_batch(
-    session: Session, searches: list[_Search], studies: dict[str, optuna.Study], end: int, advance: Any
+    session: Session, searches: list[_Search], studies: dict[str, optuna.Study], end: int, trials: int, advance: Callable[[int], None]
 ) -> list[_Search]:
     """Bring each search to `end` trials. One whose defaults fail or do not apply is dropped."""
     asked = [[search.propose(number) for number in range(len(search.trials), end)] for search in searches]
@@ -152,6 +152,7 @@ def _run_batch(
             value = _validation(session, search, params, [SEARCH_SEED])
             if value is None and not search.trials:
                 session.messages.say(f"Not tuned, since its defaults fail or do not apply: {search.base}.")
+                advance(trials - end)
                 break
             search.trials.append(finished_trial(params, search.space, value))
             studies[search.name].add_trial(search.trials[-1])
