@@ -26,8 +26,9 @@ def scores(name, graph, **options):
 @pytest.mark.parametrize("name", MODELS)
 class TestEveryModel:
     def test_learns_quietly_and_leaves_no_files(self, name, graph, task, capfd, tmp_path):
-        right = predictions_of(bench.fit(quick(name), graph), task) == graph.labels
-        assert right[find_split(graph, 0).test].mean() > 0.42
+        easy = bench.load_graph(f"{graph.name}:signal=0.8:homophily=0.95")
+        right = predictions_of(bench.fit(quick(name), easy), task) == easy.labels
+        assert right[find_split(easy, 0).test].mean() > 0.7
         assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
 
     def test_depends_on_its_seed_and_not_on_test_labels(self, name, graph):
