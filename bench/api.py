@@ -65,7 +65,7 @@ def attack(
     *,
     split: SplitLike | None = None,
     target: ModelLike | None = None,
-    flips_per_step: int = 1,
+    flips_per_step: int | None = None,
     out: str | Path | None = None,
 ) -> Attacked:
     """The graph's edges after an attack. `target` is the defense that `adaptive` aims at.

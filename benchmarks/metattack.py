@@ -21,10 +21,10 @@ def ours(task: bench.Task, labels: np.ndarray) -> tuple[float, dict[int, float]]
     """Seconds a flip, and resident megabytes at some flips."""
     start, log, memory = time.perf_counter(), FlipLog(), {}
     attack = Metattack(task.adjacency, task.features, task.train, labels, task.n_classes, Tactics())
-    while log.reached < OUR_FLIPS:
+    while log.steps < OUR_FLIPS:
         log = attack.step(log, bench.Defended())
-        if log.reached in (10, 100, OUR_FLIPS):
-            memory[log.reached] = psutil.Process().memory_info().rss / 1e6
+        if log.steps in (10, 100, OUR_FLIPS):
+            memory[log.steps] = psutil.Process().memory_info().rss / 1e6
     return (time.perf_counter() - start) / OUR_FLIPS, memory
 
 

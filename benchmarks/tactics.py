@@ -18,16 +18,16 @@ from bench.experiments.session import Setup, open_session
 from bench.models.registry import find_model
 
 RATE, SEEDS, NEVER = 0.25, range(100, 104), 10**6
-# Loss, flips a step, flips between refreshes, and whether training nodes are spared.
+# Loss, flips a step, and steps between refreshes.
 TRIALS = {
     "rgsla": [
-        ("cross-entropy", 8, NEVER, False), ("cross-entropy", 8, 100, False), ("cross-entropy", 8, 100, True),
-        ("margin", 8, NEVER, False), ("margin", 8, 100, False), ("margin", 8, 100, True),
-        ("margin", 1, 100, False),
+        ("cross-entropy", 8, NEVER), ("cross-entropy", 8, 12),
+        ("margin", 8, NEVER), ("margin", 8, 12), ("margin", 8, 4),
+        ("margin", 1, 100),
     ],
-    "jaccard": [("cross-entropy", 8, NEVER, False), ("margin", 8, NEVER, False)],
-    "drop-train": [("cross-entropy", 8, NEVER, False), ("margin", 8, NEVER, False)],
-    "self-train": [("cross-entropy", 8, NEVER, False), ("margin", 8, NEVER, False)],
+    "jaccard": [("cross-entropy", 8, NEVER), ("margin", 8, NEVER)],
+    "drop-train": [("cross-entropy", 8, NEVER), ("margin", 8, NEVER)],
+    "self-train": [("cross-entropy", 8, NEVER), ("margin", 8, NEVER)],
 }  # fmt: skip
 
 
@@ -39,8 +39,8 @@ def main() -> None:
     jobs = {}
     for name, trials in TRIALS.items():
         for trial in trials:
-            loss, per_step, refresh, spare = trial
-            attack = Attack(name, "metattack", Tactics(0, per_step, loss, spare), find_model(name), refresh // per_step)
+            loss, per_step, refresh = trial
+            attack = Attack(name, "metattack", Tactics(0, per_step, loss), find_model(name), refresh)
             jobs[name, trial] = AttackJob(graph, split, attack, flips)
     with open_session(Setup(parser.parse_args().out), []) as session:
         logs = session.runner.attack(jobs.values())
@@ -50,24 +50,18 @@ def main() -> None:
             session.runner.fit_quietly(fits)
             return [session.store.outcome(fit.key) for fit in fits]
 
-        print("| Target | Loss | Flips a step | Refreshed | Spares training nodes | Validation | Agreement |")
-        for (name, (loss, per_step, refresh, spare)), job in jobs.items():
+        print("| Target | Loss | Flips a step | Steps between refreshes | Validation | Agreement |")
+        for (name, (loss, per_step, refresh)), job in jobs.items():
             clean = outcomes(name, graph.adjacency)
             attacked = outcomes(name, logs[job.key].log.up_to_budget(flips).apply(graph.adjacency))
             same = [
                 unpack(a.nodes)["predictions"] == unpack(c.nodes)["predictions"]
                 for a, c in zip(attacked, clean, strict=True)
             ]
-            scores = (
-                np.mean([each.val_accuracy for each in attacked]),
-                np.delete(same, split.train, axis=1).mean(),
-            )
-            words = ["yes" if flag else "no" for flag in (refresh != NEVER, spare)]
-            print(
-                "|",
-                " | ".join([name, loss, str(per_step), *words, *(f"{100 * score:.1f}" for score in scores)]),
-                "|",
-            )
+            validation = np.mean([each.val_accuracy for each in attacked])
+            agreement = np.delete(same, split.train, axis=1).mean()
+            every = "never" if refresh == NEVER else refresh
+            print(f"| {name} | {loss} | {per_step} | {every} | {100 * validation:.1f} | {100 * agreement:.1f} |")
 
 
 if __name__ == "__main__":

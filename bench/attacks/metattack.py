@@ -27,7 +27,6 @@ class Tactics:
     seed: int = 0
     flips_per_step: int = 1
     loss: str = "cross-entropy"  # or "margin"
-    spare_training_nodes: bool = False
 
 
 class Metattack:
@@ -45,9 +44,9 @@ class Metattack:
         self._features = Sparse.of(features * (_LONGEST_ROW / max(longest, _LONGEST_ROW)))
         self._clean, self._train, self._labels, self._tactics = adjacency, train, labels, tactics
         self.weights = xavier_weights(features.shape[1], n_classes, tactics.seed)
-        self._is_train = np.isin(np.arange(len(labels)), train)
+        is_train = np.isin(np.arange(len(labels)), train)
         self._targets = torch.as_tensor(np.eye(n_classes, dtype=features.dtype)[labels])
-        self._shares = torch.as_tensor((~self._is_train / (~self._is_train).sum()).astype(features.dtype))[:, None]
+        self._shares = torch.as_tensor((~is_train / (~is_train).sum()).astype(features.dtype))[:, None]
 
     def gradient(self, adjacency: sp.csr_array, defended: Defended) -> MetaGradient:
         """The gradient to the defended graph; that to the adjacency is `scale` times it."""
@@ -65,12 +64,11 @@ class Metattack:
         edges = pairs_of(adjacency)
         edge_keys, settled = edges @ [size, 1], log.settled() @ [size, 1]
         test = DegreeTest(np.diff(self._clean.indptr), degrees)
-        spared = self._is_train & self._tactics.spare_training_nodes
 
         def gain(first: np.ndarray, second: np.ndarray, score: np.ndarray) -> np.ndarray:
             keys = first * size + second
             present = edge_keys[np.searchsorted(edge_keys, keys).clip(max=len(edges) - 1)] == keys
-            allowed = (first < second) & ~np.isin(keys, settled) & ~(spared[first] | spared[second])
+            allowed = (first < second) & ~np.isin(keys, settled)
             allowed &= ~present | (np.minimum(degrees[first], degrees[second]) > 1)
             allowed &= test.ratio(first, second, 1 - 2 * present) < CUTOFF
             return np.where(allowed, score * defended.weights(first, second), -np.inf)
@@ -117,7 +115,7 @@ class _Leaders:
             floor = max(floor, self._bar)
             rows = np.flatnonzero(peaks > floor)
             part = scores[rows]
-            places, columns = np.nonzero((part > floor) & (part <= ceiling))
+            places, columns = np.divmod(np.flatnonzero((part > floor) & (part <= ceiling)), part.shape[1])
             first, second = rows[places] + row, columns + column
             self._merge(np.column_stack([first, second]), self._gain(first, second, part[places, columns]))
             ceiling = floor

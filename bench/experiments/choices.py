@@ -54,7 +54,7 @@ def _apply(study: Study, choices: Choices) -> Study | None:
     study = study.coarsened() if choices.quick else study
     names = ("datasets", "attacks", "splits", "rates", "seeds", "params", "flips_per_step")
     fields = {name: value for name in names if (value := getattr(choices, name)) not in (None, (), [])}
-    if choices.datasets and not choices.quick:
+    if choices.datasets:
         fields["first_dataset_only"] = False
     models = study.models
     if choices.seeds is not None:

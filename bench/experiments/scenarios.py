@@ -29,8 +29,9 @@ ATTACKS = {
     "dice": "Control: deletes edges within classes and adds edges between them",
     "random": "Control: flips random pairs",
 }
-ADAPTIVE_TACTICS = Tactics(loss="margin")
-ADAPTIVE_REFRESH = 100
+# benchmarks/tactics.py measures these. One flip a step is no stronger, and far slower.
+_EDGES_PER_ADAPTIVE_FLIP = 600
+_STEPS_PER_REFRESH = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +119,7 @@ def _scenarios(session: Session, study: Study, graph: Graph, given: Any, splits:
             0,
             *PUBLISHED_RATES,
         }
-        name = PUBLISHED if covered and study.flips_per_step == 1 else "metattack"
+        name = PUBLISHED if covered and (study.flips_per_step or 1) == 1 else "metattack"
     if name == PUBLISHED:
         return [
             Scenario(
@@ -129,7 +130,7 @@ def _scenarios(session: Session, study: Study, graph: Graph, given: Any, splits:
             for rate in rates
         ]
     scenarios = []
-    for attack in _attacks(session, study, str(name)):
+    for attack in _attacks(session, study, graph, str(name)):
         for split in splits:
             for rate in rates:
                 job = AttackJob(graph, split, attack, budget(graph, rate)) if rate else None
@@ -138,13 +139,12 @@ def _scenarios(session: Session, study: Study, graph: Graph, given: Any, splits:
     return scenarios
 
 
-def _attacks(session: Session, study: Study, name: str) -> list[Attack]:
+def _attacks(session: Session, study: Study, graph: Graph, name: str) -> list[Attack]:
     if name in ("dice", "random"):
         return [Attack(name, name)]
     flips = study.flips_per_step
-    suffix = f"-x{flips}" if flips > 1 else ""
     if name == "metattack":
-        return [Attack(name + suffix, name, Tactics(flips_per_step=flips))]
+        return [Attack(f"{name}-x{flips}" if flips and flips > 1 else name, name, Tactics(flips_per_step=flips or 1))]
     targets: dict[str, Named] = {}
     for series in study.models:
         named = find_model(series.model).with_params(series.set)
@@ -154,10 +154,11 @@ def _attacks(session: Session, study: Study, name: str) -> list[Attack]:
             session.messages.say(f"{named.name} has no method defended(): transfer attacks only.")
     if not targets and len(study.attacks) == 1:
         raise InputError("--attack adaptive needs a --model with a method defended(), such as rgsla or jaccard.")
-    tactics = dataclasses.replace(ADAPTIVE_TACTICS, flips_per_step=flips)
-    refresh = max(1, ADAPTIVE_REFRESH // flips)
+    tactics = Tactics(flips_per_step=flips or max(1, graph.n_edges // _EDGES_PER_ADAPTIVE_FLIP), loss="margin")
+    suffix = f"-x{flips}" if flips else ""
     return [
-        Attack(f"adaptive-{target}{suffix}", "metattack", tactics, named, refresh) for target, named in targets.items()
+        Attack(f"adaptive-{target}{suffix}", "metattack", tactics, named, _STEPS_PER_REFRESH)
+        for target, named in targets.items()
     ]
 
 

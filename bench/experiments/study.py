@@ -82,7 +82,7 @@ class Study(_Strict):
     rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(default=PAPER_RATES, min_length=1)
     seeds: int = Field(default=10, ge=1, le=MAX_SEEDS)
     params: Literal["tuned", "default"] = "tuned"
-    flips_per_step: int = Field(default=1, ge=1)
+    flips_per_step: int | None = Field(default=None, ge=1)
     models: list[Annotated[Series, BeforeValidator(lambda v: v if isinstance(v, dict | Series) else {"model": v})]] = (
         Field(min_length=1)
     )

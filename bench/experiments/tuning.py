@@ -140,7 +140,12 @@ def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
 
 
 def _run_batch(
-    session: Session, searches: list[_Search], studies: dict[str, optuna.Study], end: int, trials: int, advance: Callable[[int], None]
+    session: Session,
+    searches: list[_Search],
+    studies: dict[str, optuna.Study],
+    end: int,
+    trials: int,
+    advance: Callable[[int], None],
 ) -> list[_Search]:
     """Bring each search to `end` trials. One whose defaults fail or do not apply is dropped."""
     asked = [[search.propose(number) for number in range(len(search.trials), end)] for search in searches]

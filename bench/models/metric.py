@@ -32,7 +32,7 @@ def initial_neighbours(rows: sp.csr_array, rank: int | str, k: int) -> tuple[sp.
     return graph, float(np.median(apart)) if len(apart) else 1.0
 
 
-@cached_by_content(size=8)
+@cached_by_content(size=32)
 def _squared_gaps(rows: sp.csr_array, pairs: sp.csr_array) -> np.ndarray:
     lengths = rows.power(2).sum(axis=1)
     first, second = row_indices(pairs), pairs.indices

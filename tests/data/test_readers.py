@@ -75,6 +75,10 @@ def test_edges_with_any_header_or_none(edges):
     assert_is_the_example(tables(edges=edges, names=("Nodes.TSV", "EDGES.csv")))
 
 
+def test_an_accent_is_the_same_in_both_its_encodings():
+    assert_is_the_example(tables(NODES.replace("cy", "c\u00e9"), EDGES.replace("cy", "ce\u0301")))
+
+
 def test_columns_can_be_chosen():
     nodes = NODES.replace("id,label", "who,kind")
     graph = tables(nodes, id_column="Who", label_column="kind", feature_columns=["y2"])

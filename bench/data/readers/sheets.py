@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class Row:
 
 def read_rows(path: Path) -> tuple[list[Row], str]:
     """The rows that hold anything, and the separator on which most of them agree."""
-    text = path.read_text(encoding="utf-8-sig")
+    text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     if "\0" in text:
         raise InputError("this is not UTF-8 text. Save the file as UTF-8.")
 

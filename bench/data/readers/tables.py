@@ -1,6 +1,7 @@
 """Graphs from a table of nodes and a table of edges: CSV, TSV and LINQS."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -132,7 +133,7 @@ def _ids(cells: np.ndarray, lines: Sequence[int]) -> list[str]:
 def _labels(cells: np.ndarray, lines: Sequence[int]) -> np.ndarray:
     spelling: dict[str, str] = {}
     for label, line in zip(cells, lines, strict=True):
-        folded = " ".join(label.casefold().split())
+        folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
         if folded in _MAYBE_MISSING:
             raise InputError(
                 f"line {line}: the label {label!r} may mean a class or none. Empty the cell, or rename the class."
