@@ -67,7 +67,7 @@ def _importances(study: optuna.Study) -> dict[str, float]:
         shares = {}
         if len({trial.value for trial in trials}) > 1:
             evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
-            shares = optuna.importance.get_param_importances(study, evaluator=evaluator, normalize=False)
+            shares = evaluator.evaluate(study)  # not scaled to sum to one, which would hide the interactions
         known = {"trials": len(trials), "shares": {name: float(share) for name, share in shares.items()}}
         study.set_user_attr("importances", known)
     return known["shares"]
