@@ -27,8 +27,8 @@ class Effect:
 
 
 def mean_interval(values: pd.Series) -> tuple[float, float]:
-    """For the mean of independent runs; NaN for a single one."""
-    half = stdtrit(len(values) - 1, 0.975) * values.sem() if len(values) > 1 else np.nan
+    """For the mean of independent runs; NaN for fewer than three, where it would swamp a figure."""
+    half = stdtrit(len(values) - 1, 0.975) * values.sem() if len(values) > 2 else np.nan
     return values.mean() - half, values.mean() + half
 
 

@@ -36,7 +36,6 @@ class ClusterPool:
             ) from None
         if not self._client.nthreads():
             messages.say(f"No worker has joined {address} yet; the jobs will wait for one.")
-        self._killed = distributed.KilledWorker
         self._executor = self._client.get_executor(pure=False)
         self._sent: dict[str, Any] = {}
 
@@ -61,7 +60,7 @@ class ClusterPool:
         return self._sent[value.digest]
 
     def lost_worker(self, error: BaseException) -> bool:
-        return isinstance(error, self._killed)
+        return False  # Dask has already tried the job on other workers, and its error says so
 
     def close(self) -> None:
         self._client.close()

@@ -35,7 +35,7 @@ class Pool(Protocol):
     def submit(self, function: Callable[..., Any], *args: Any) -> Future: ...
 
     def lost_worker(self, error: BaseException) -> bool:
-        """Whether this error of a future means that its worker died."""
+        """Whether this error of a future means that its worker died, and the job deserves another."""
 
     def close(self) -> None: ...
 

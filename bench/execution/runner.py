@@ -104,7 +104,8 @@ class Runner:
                         queue.append(job)
                 elif not self._pool.lost_worker(error):
                     finish(job, "".join(traceback.format_exception(error)))
-                elif (deaths.update([job.key]) or deaths[job.key]) < _ATTEMPTS:
+                elif deaths[job.key] + 1 < _ATTEMPTS:
+                    deaths[job.key] += 1
                     queue.appendleft(job)
                 else:
                     finish(job, f"Its worker died {_ATTEMPTS} times. Did it crash, or run out of memory?")

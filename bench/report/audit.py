@@ -33,7 +33,16 @@ def audit(section: Section, study: Results, palette: Palette) -> None:
         if flips := [entry for entry in study.listed("attacks", str(dataset)) if entry["rate"] == top.rate.iloc[0]]:
             section.blocks.append(_flips(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
         if len(learned := finished(top[top.learns_graph == 1]).dropna(subset="diagnostics")):
-            section.blocks.append(_weights(f"{name}-weights", where, learned))
+            section.blocks.append(table := _weights(f"{name}-weights", where, learned))
+            section.findings += [
+                (
+                    f"On {where} under {row['Attack']}, {row['Model']} gives a clean edge a mean weight of "
+                    f"{row['Clean edge']}, an injected one {row['Injected edge']}, and each of {row['Edges added']} "
+                    f"edges that it adds {row['Added edge']}."
+                )
+                for row in table.frame.drop_duplicates("Model").to_dict("records")
+                if row["Edges added"] != "0"
+            ]
 
 
 def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: Palette, over: str) -> None:
@@ -50,7 +59,7 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
     caption = (
         f"Test accuracy under {standard}, which is aimed at a plain GCN, and under whichever attack of at most that "
         f"budget hurts each model most; {over}. Bands are 95% intervals for the mean over "
-        f"{'splits' if several else 'seeds'}."
+        f"{'splits' if several else 'seeds'}, if there are three or more."
     )
     data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
     section.blocks.append(rate_figure(name, caption, data, palette.of(study), share_y=True))
@@ -196,13 +205,14 @@ def _weights(name: str, where: str, cells: pd.DataFrame) -> Table:
             row |= {
                 "Features kept (%)": points((weights > 0).mean()),
                 "Their weights": "{:.2f} to {:.2f}".format(*np.quantile(weights, [0.05, 0.95])),
+                "Heaviest features": ", ".join(map(str, np.argsort(-weights.mean(axis=0), kind="stable")[:5])),
             }
         except KeyError:
             pass  # this model weighs no features
         rows.append(row)
     caption = (
         f"Why each defense works or fails on {where}: the mean weight that its graph gives a clean edge, an edge that "
-        "the attack injected, and an edge that it added itself; and, if it weighs features, the share that it keeps "
-        "and the middle 90% of their weights."
+        "the attack injected, and an edge that it added itself; and, if it weighs features, the share that it keeps, "
+        "the middle 90% of their weights, and the columns of the five heaviest, counted from 0."
     )
     return Table(name, caption, pd.DataFrame(rows).fillna("–").sort_values("Model", kind="stable"), folded=True)

@@ -15,11 +15,13 @@ from bench.report.ablation import ablation
 from bench.report.assets import Assets
 from bench.report.audit import audit
 from bench.report.blocks import Figure, Section
-from bench.report.claims import RULE, Claim, claims_table, test_claims
+from bench.report.claims import RULE, Claim, claims_table, judge_claims
 from bench.report.comparison import comparison
+from bench.report.importance import importance
+from bench.report.optimum import optimum
 from bench.report.structure import structure
 from bench.report.styles import Palette
-from bench.report.sweeps import importance, optimum, sweep
+from bench.report.sweeps import sweep
 
 _KINDS: dict[str, Callable[[Section, Results, Palette], None]] = {
     kind.__name__: kind for kind in (comparison, sweep, optimum, importance, ablation, structure, audit)
@@ -49,7 +51,7 @@ def write_report(store: Store, out: Path) -> Report | None:
         )
         _KINDS[study["kind"]](section, study, palette)
         sections[study.name] = section
-    claims, assets = test_claims(studies), Assets(out)
+    claims, assets = judge_claims(studies), Assets(out)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

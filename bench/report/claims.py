@@ -34,7 +34,7 @@ class Claim:
         return overall(check.verdict for check in self.checks)
 
 
-def test_claims(studies: Sequence[Results]) -> list[Claim]:
+def judge_claims(studies: Sequence[Results]) -> list[Claim]:
     """Empty unless one of the paper's studies has been run."""
     by_name = {study.name: study for study in studies if study["order"] is not None}
     claims = []

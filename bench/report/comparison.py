@@ -12,6 +12,7 @@ from bench.report.styles import Palette
 from bench.report.wording import (
     PAIRED,
     accuracy_text,
+    bands_text,
     finished,
     listing,
     params_text,
@@ -28,15 +29,16 @@ _REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "mar
 def comparison(section: Section, study: Results, palette: Palette) -> None:
     cells, lines = with_panels(study.cells), study.merged("lines")
     done, styles = finished(cells), palette.of(study)
+    floors = [label for label in dict.fromkeys(cells.series) if lines[label]["floor"]]
+    floor_note = f"Floors, which use no edges: {listing(floors)}. " if floors else ""
     if len(done):
         data = done.assign(x=100 * done.rate, y=100 * done.test_accuracy)[["panel", "series", "x", "y"]]
         data = pd.concat([data, *_published(study, done, styles)], ignore_index=True)
         caption = (
             f"Test accuracy against the share of edges flipped, with {params_text(cells)} parameters. "
-            f"Bands are 95% intervals for the mean over {seeds_text(cells)}. {setting_text(cells)}"
+            f"{bands_text(cells)} {floor_note}{setting_text(cells)}"
         )
         section.blocks.append(rate_figure(study.name, caption, data, styles))
-    floors = [label for label, line in lines.items() if line["floor"]]
     for panel, group in cells.groupby("panel", sort=False):
         section.blocks.append(_accuracy_table(f"{study.name}-{panel}", str(panel), group))
         if len(finished(group)) and not study["published"]:
@@ -116,9 +118,11 @@ def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
 def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:
     top = cells[cells.rate == cells.rate.max()]
     means = top.groupby("series", sort=False).test_accuracy.mean()
+    # One series speaks for each model, so that no variant is picked for its test accuracy.
+    means = means[~means.index.map(lambda label: lines[label]["model"]).duplicated()]
     leader = means.idxmax()
     text = f"On {panel} at {percent(top.rate.iloc[0])}, {leader} scores {points(means[leader])}%"
-    others = means[[label for label in means.index if lines[label]["model"] != lines[leader]["model"]]]
+    others = means.drop(leader)
     if len(others):
         text += ", against " + listing(
             f"{points(mean)}% for {label}" for label, mean in others.sort_values(ascending=False).items()

@@ -44,11 +44,13 @@ def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: 
                 ]
                 row[label.capitalize()] = points(ratios.mean() if len(ratios) else np.nan)
             rows.append(row)
-            attacked, used, weighted = list(row.values())[2:]
-            section.findings.append(
-                f"On {panel}, over {nodes}, {attacked}% of neighbours share the label in the attacked graph and "
-                f"{used}% in the learned one ({weighted}% by weight)."
-            )
+    table = pd.DataFrame(rows)
+    for panel, both in table.groupby("Data set", sort=False):
+        overall, training = (f"{row['Attacked graph']}% to {row['Learned graph']}%" for row in both.to_dict("records"))
+        section.findings.append(
+            f"On {panel}, learning the graph takes the share of same-label neighbours from {overall}, and at training "
+            f"nodes from {training}."
+        )
     own = palette.style(cells.model.iloc[0]) | {"marker": ""}
     styles = dict(
         zip(
@@ -72,9 +74,7 @@ def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: 
             {"styles": styles, "columns": max(2, min(3, cells.panel.nunique()))},
         )
     )
-    section.blocks.append(
-        Table(f"{study.name}-same-label", "The mean same-label ratio (%).", pd.DataFrame(rows), headline=True)
-    )
+    section.blocks.append(Table(f"{study.name}-same-label", "The mean same-label ratio (%).", table, headline=True))
 
 
 def _theory(section: Section, study: Results, done: pd.DataFrame, palette: Palette) -> None:

@@ -1,4 +1,4 @@
-"""Curves, heat maps, optima and importances."""
+"""Accuracy against one parameter, as curves, or two, as heat maps."""
 
 import json
 import math
@@ -10,9 +10,6 @@ import pandas as pd
 from bench.analysis.sweeps import (
     as_good_as_best,
     best_point,
-    optimum_trend,
-    resampled_optima,
-    spread_and_noise,
     value_of,
 )
 from bench.execution.results import Results
@@ -21,6 +18,7 @@ from bench.report.blocks import BEST, TIED, Figure, Section, Table
 from bench.report.styles import Palette
 from bench.report.wording import (
     accuracy_text,
+    bands_text,
     finished,
     listing,
     params_text,
@@ -49,7 +47,7 @@ def sweep(section: Section, study: Results, palette: Palette) -> None:
     for (panel, label), group in groups:
         varied, done = lines[label]["varied"], finished(group)
         good = as_good_as_best(done) if len(done) else []
-        where = f"{label} on {panel} at {percent(group.rate.iloc[0])}"
+        where = f"{panel} at {percent(group.rate.iloc[0])} ({label})"
         section.blocks.append(
             _table(f"{study.name}-{panel}-{label}", where, group, varied, good, folded=len(groups) > 1)
         )
@@ -92,10 +90,7 @@ def _curves(study: Results, done: pd.DataFrame, palette: Palette, setting: str) 
                     symbol + " (log scale)" * log,
                 )
     data = pd.concat(frames).assign(y=lambda frame: 100 * frame.test_accuracy)[["panel", "series", "x", "y"]]
-    caption = (
-        f"Test accuracy against {listing(axes)}. Bands are 95% intervals for the mean over {seeds_text(done)}. "
-        f"{setting}"
-    )
+    caption = f"Test accuracy against {listing(axes)}. {bands_text(done)} {setting}"
     return Figure(
         study.name,
         caption,
@@ -138,7 +133,7 @@ def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], g
         if note:
             marks[row, len(varied)] = BEST if point == best else TIED
     caption = (
-        f"Accuracy (%) of {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% "
+        f"Accuracy (%) on {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% "
         "interval against the best, over validation nodes and seeds, includes zero."
     )
     return Table(name, caption, pd.DataFrame(rows), marks, headline=True, folded=folded)
@@ -147,7 +142,7 @@ def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], g
 def _finding(where: str, done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]) -> str:
     best = best_point(done)
     text = (
-        f"For {where}, {point_text(best, varied)} is best on validation and scores "
+        f"On {where}, {point_text(best, varied)} is best on validation and scores "
         f"{points(done.test_accuracy[done.point == best].mean())}% on test"
     )
     if len(good) == 1:
@@ -161,98 +156,3 @@ def _finding(where: str, done: pd.DataFrame, varied: dict[str, Any], good: list[
         and not isinstance(value_of(good[0]), str)
     )
     return f"{text}; within noise, {f'{values[0]} to {values[-1]}' if is_range else listing(values)} are as good."
-
-
-def optimum(section: Section, study: Results, palette: Palette) -> None:
-    lines, rows = study.merged("lines"), []
-    done = finished(with_panels(study.cells))
-    done = done[[point != "{}" and not isinstance(value_of(point), str) for point in done.point]]
-    for (panel, label), group in done.groupby(["panel", "series"], sort=False):
-        symbol = next(iter(lines[label]["varied"].values()))["symbol"]
-        for rate, cells in group.groupby("rate"):
-            low, high = np.quantile(resampled_optima(cells), [0.025, 0.975], method="nearest")
-            best = cells[cells.point == best_point(cells)]
-            rows.append(
-                (
-                    panel,
-                    label,
-                    100 * float(rate),
-                    value_of(best.point.iloc[0]),
-                    low,
-                    high,
-                    accuracy_text(best),
-                )
-            )  # type: ignore[arg-type]
-        if trend := optimum_trend(group):
-            section.findings.append(
-                f"On {panel}, from the lowest rate to the highest, the best {symbol} changes by {trend.text(1, 2)}."
-            )
-    if rows:
-        data = pd.DataFrame(rows, columns=["panel", "series", "x", "y", "low", "high", "test"])
-        caption = (
-            f"The {symbol} with the best validation accuracy among {done.point.nunique()} values, over "
-            f"{seeds_text(done)}. Bands hold the best value in 95% of resamples of validation nodes and seeds. "
-            f"{setting_text(done)}"
-        )
-        section.blocks.append(
-            Figure(study.name, caption, plots.optima, data, {"styles": palette.of(study), "symbol": symbol})
-        )
-        table = {
-            "Data set": data.panel,
-            "Model": data.series,
-            "Rate": (data.x / 100).map(percent),
-            f"Best {symbol}": data.y.map(value_text),
-            "Test": data.test,
-        }
-        caption = (
-            f"The best {symbol} on validation, and its test accuracy (%): mean ± standard deviation over "
-            f"{seeds_text(done)}."
-        )
-        section.blocks.append(Table(study.name, caption, pd.DataFrame(table), headline=True, folded=True))
-
-
-def importance(section: Section, study: Results, palette: Palette) -> None:
-    lines, rows = study.merged("lines"), []
-    done = finished(with_panels(study.cells, by_rate=True))
-    for (panel, label), group in done[done.point != "{}"].groupby(["panel", "series"], sort=False):
-        first, varied = group.iloc[0], lines[label]["varied"]
-        entries = (
-            e
-            for e in study.listed("importances", first.dataset)
-            if all(e[key] == first[key] for key in ("series", "attack", "rate", "split"))
-        )
-        shares: dict[str, float] = next((entry["shares"] for entry in entries), {})
-        title = panel if done.series.nunique() == 1 else f"{panel}, {label}"
-        rows += [(title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares]
-        spread, noise = spread_and_noise(group)
-        sizes = (
-            f"validation accuracy varies by {points(spread)} points between settings and by {points(noise)} between "
-            "seeds (standard deviations)"
-        )
-        if np.isnan(noise):
-            section.warnings.append(f"On {title}, one seed cannot tell the spread between settings from seed noise.")
-        elif not spread > noise:
-            section.warnings.append(
-                f"On {title} the spread is no larger than seed noise, so the shares mean little: {sizes}."
-            )
-        elif shares:
-            top = max(shares, key=shares.__getitem__)
-            section.findings.append(
-                f"On {title}, {varied[top]['symbol']} matters most, with {points(shares[top], 0)}% of the variance; "
-                f"{sizes}."
-            )
-    if rows:
-        data = pd.DataFrame(rows, columns=["panel", "name", "value"])
-        ranges = "; ".join(f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" for spec in varied.values())
-        caption = (
-            "fANOVA: the share of the variance in validation accuracy that each parameter explains alone, from "
-            f"{done.point.nunique()} quasi-random settings with {seeds_text(done)} each. The rest is interaction and "
-            f"noise. {setting_text(done, with_rate=True)}"
-        )
-        options = {"colour": palette.of(study)[label]["color"], "x_label": "Share of variance (%)"}
-        section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
-        table = data.pivot_table(index="name", columns="panel", values="value", sort=False).map(
-            lambda share: points(share / 100)
-        )
-        caption = f"Share of the variance (%). The shares hold for these ranges: {ranges}."
-        section.blocks.append(Table(study.name, caption, table.rename_axis("Parameter").reset_index(), headline=True))

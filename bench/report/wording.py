@@ -44,6 +44,10 @@ def seeds_text(cells: pd.DataFrame) -> str:
     return "1 seed" if counts == [1] else f"{counts[0]} seeds"
 
 
+def bands_text(cells: pd.DataFrame) -> str:
+    return f"Lines are means over {seeds_text(cells)}; bands, from three seeds on, are their 95% intervals."
+
+
 def accuracy_text(cells: pd.DataFrame, column: str = "test_accuracy") -> str:
     """Mean ± standard deviation in percent, and what kept any fit from counting."""
     values = finished(cells)[column]
@@ -71,4 +75,4 @@ def params_text(cells: pd.DataFrame) -> str:
     sources = set(finished(cells).params_source)
     if sources == {"default"}:
         return "default"
-    return "tuned" if "default" not in sources else "tuned or, where none were, default"
+    return "tuned" if "default" not in sources else "tuned or default (see Provenance)"

@@ -1,0 +1,67 @@
+"""How much of the variance in accuracy each parameter explains."""
+
+import numpy as np
+import pandas as pd
+
+from bench.analysis.sweeps import (
+    spread_and_noise,
+)
+from bench.execution.results import Results
+from bench.report import plots
+from bench.report.blocks import Figure, Section, Table
+from bench.report.styles import Palette
+from bench.report.wording import (
+    finished,
+    points,
+    seeds_text,
+    setting_text,
+    value_text,
+    with_panels,
+)
+
+
+def importance(section: Section, study: Results, palette: Palette) -> None:
+    lines, rows = study.merged("lines"), []
+    done = finished(with_panels(study.cells, by_rate=True))
+    for (panel, label), group in done[done.point != "{}"].groupby(["panel", "series"], sort=False):
+        first, varied = group.iloc[0], lines[label]["varied"]
+        entries = (
+            e
+            for e in study.listed("importances", first.dataset)
+            if all(e[key] == first[key] for key in ("series", "attack", "rate", "split"))
+        )
+        shares: dict[str, float] = next((entry["shares"] for entry in entries), {})
+        title = panel if done.series.nunique() == 1 else f"{panel}, {label}"
+        rows += [(title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares]
+        spread, noise = spread_and_noise(group)
+        sizes = (
+            f"validation accuracy varies by {points(spread)} points between settings and by {points(noise)} between "
+            "seeds (standard deviations)"
+        )
+        if np.isnan(noise):
+            section.warnings.append(f"On {title}, one seed cannot tell the spread between settings from seed noise.")
+        elif not spread > noise:
+            section.warnings.append(
+                f"On {title} the spread is no larger than seed noise, so the shares mean little: {sizes}."
+            )
+        elif shares:
+            top = max(shares, key=shares.__getitem__)
+            section.findings.append(
+                f"On {title}, {varied[top]['symbol']} matters most, with {points(shares[top], 0)}% of the variance; "
+                f"{sizes}."
+            )
+    if rows:
+        data = pd.DataFrame(rows, columns=["panel", "name", "value"])
+        ranges = "; ".join(f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" for spec in varied.values())
+        caption = (
+            "fANOVA: the share of the variance in validation accuracy that each parameter explains alone, from "
+            f"{done.point.nunique()} quasi-random settings with {seeds_text(done)} each. The rest is interaction and "
+            f"noise. {setting_text(done, with_rate=True)}"
+        )
+        options = {"colour": palette.of(study)[label]["color"], "x_label": "Share of variance (%)"}
+        section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
+        table = data.pivot_table(index="name", columns="panel", values="value", sort=False).map(
+            lambda share: points(share / 100)
+        )
+        caption = f"Share of the variance (%). The shares hold for these ranges: {ranges}."
+        section.blocks.append(Table(study.name, caption, table.rename_axis("Parameter").reset_index(), headline=True))

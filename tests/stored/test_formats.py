@@ -1,0 +1,31 @@
+"""What a release stored opens in every later one. Each folder here was written once and is never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+import bench
+from bench.data.attacked import count_flips, read_attacked
+from bench.experiments.tuned import TunedValues
+from bench.models.registry import find_model
+from tests.helpers import results
+
+FOLDERS = sorted(Path(__file__).parent.glob("format*"))
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_folder_opens_whole(folder, cli):
+    out = Path(shutil.copytree(folder, "out", ignore=shutil.ignore_patterns("results.csv")))
+    cli("report --out out")
+    expected = results(folder)
+    assert_frame_equal(results(out)[expected.columns], expected)
+    assert len(list(out.glob("figures/*.png"))) == 4
+
+    graph = bench.load_graph("csbm:nodes=60:features=50:classes=2")
+    attacked = read_attacked(out / "attacked.npz", graph)
+    assert count_flips(graph, attacked.adjacency) == int(0.1 * graph.n_edges)
+    [entry] = json.loads((folder / "tuned.json").read_text())["entries"]
+    assert TunedValues(out).find(find_model("gcn"), graph, attacked)[0] == entry["params"]
