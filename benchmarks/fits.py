@@ -4,6 +4,7 @@ import statistics
 import time
 
 import bench
+from bench.models.deeprobust_models import DeepRobustGAT, DeepRobustGCN
 
 GAT_EPOCHS = 50
 
@@ -11,7 +12,6 @@ GAT_EPOCHS = 50
 def main() -> None:
     graph = bench.load_graph("cora")
     attacked = bench.attack(graph, 0.25, "metattack-published")
-    from bench.models.deeprobust_models import DeepRobustGAT, DeepRobustGCN
 
     no_early_stop = {"epochs": GAT_EPOCHS, "patience": GAT_EPOCHS + 1}
     models = {

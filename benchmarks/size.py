@@ -5,6 +5,10 @@ import time
 from pathlib import Path
 
 import bench
+from bench.attacks.flips import FlipLog
+from bench.data.splits import find_split
+from bench.execution.attacking import Stretch
+from bench.execution.jobs import Attack, AttackJob
 from bench.execution.pools import LocalPool
 from bench.models.registry import MODELS
 
@@ -13,10 +17,6 @@ BUILT_IN = [name for name, model in MODELS.items() if "deeprobust" not in model.
 
 
 def measure(what: str, nodes: int) -> str:
-    from bench.attacks.flips import FlipLog
-    from bench.data.splits import find_split
-    from bench.execution.attacking import Stretch
-    from bench.execution.jobs import Attack, AttackJob
 
     load, fit = bench.load_graph, bench.fit  # imports them, off the clock
     start = time.perf_counter()

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -7,7 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import optuna
 import pandas as pd
+import pytest
 
 ROOT = Path(__file__).parent.parent
 TINY = "csbm:nodes=150:features=60:classes=3"
@@ -49,3 +52,18 @@ def wait_until(condition, seconds=120):
 def relative_error(actual, expected):
     actual, expected = np.asarray(actual, float), np.asarray(expected, float)
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def compile_tables(out):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex with booktabs")
+    tables = "".join(f"\\input{{{path}}}\\clearpage\n" for path in sorted(Path(out, "tables").glob("*.tex")))
+    Path("paper.tex").write_text(
+        f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
+    )
+    return subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, errors="replace")
+
+
+def studies(out):
+    storage = f"sqlite:///{out}/optuna.db"
+    return [optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)]

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, results
-from tests.report.test_report import compile_tables
+from tests.helpers import ROOT, compile_tables, results
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

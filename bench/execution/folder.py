@@ -33,7 +33,15 @@ def open_folder(out: Path) -> Iterator[Store]:
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot use {out} as a folder ({error.strerror}). Choose another --out.") from None
     try:
+        _refuse_to_overwrite(out)
         with closing(Store(out / STORE)) as store:
             yield store
     finally:
         lock.release()
+
+
+def _refuse_to_overwrite(out: Path) -> None:
+    """A folder without a store may be anyone's."""
+    for name, mark in (("index.html", b"<title>rgsla-bench"), ("results.csv", b"study,dataset,attack,")):
+        if not (out / STORE).exists() and (out / name).is_file() and mark not in (out / name).read_bytes():
+            raise InputError(f"{out / name} is not this program's and would be overwritten. Choose another --out.")

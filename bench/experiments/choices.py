@@ -62,9 +62,10 @@ def _apply(study: Study, choices: Choices) -> Study | None:
     if choices.models and not study.cumulative:
         wanted = {find_model(model).name: model for model in choices.models}
         own = {find_model(series.model).name for series in models}
-        models = [series for series in models if series.floor or find_model(series.model).name in wanted]
+        models = [series for series in models if series.always or find_model(series.model).name in wanted]
         if study.kind in ("comparison", "audit") and not study.published:
             models += [Series(model=model) for name, model in wanted.items() if name not in own]
+            models.sort(key=lambda series: not find_model(series.model).model.uses_edges)  # floors last
         if not models or any(series.vary for series in study.models) > any(series.vary for series in models):
             return None
     return study.changed(models=models, **fields)

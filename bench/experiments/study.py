@@ -47,7 +47,7 @@ class Series(_Strict):
     first_dataset_only: bool = False
     featureless_only: bool = False
     max_nodes: int | None = None
-    floor: bool = False  # stays when --model replaces the others
+    always: bool = False  # stays when --model replaces the others
     quick: dict[str, Any] = {}  # its own fields under --quick
 
 

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
@@ -76,9 +77,7 @@ def test_hours_of_work_get_a_warning_first(cli):
 
 def test_a_model_that_does_not_apply_is_shown_as_such(paper_data, cli):
     assert "n/a" in cli("run --dataset polblogs --model jaccard,knn-gcn --rate 0.25 --seeds 1")
-    assert set(pytest.importorskip("pandas").read_csv("reports/latest/results.csv", keep_default_na=False).status) == {
-        "n/a"
-    }
+    assert set(pd.read_csv("reports/latest/results.csv", keep_default_na=False).status) == {"n/a"}
 
 
 def test_names_and_rates_are_taken_as_people_type_them(cli):

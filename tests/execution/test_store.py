@@ -2,7 +2,10 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 from bench.execution import jobs
 from bench.execution.folder import open_folder
@@ -105,6 +108,12 @@ def test_a_second_command_on_one_folder_is_told_why_not(cli):
         assert "Another command is using reports/latest" in cli(GCN, status=2)
 
 
+def test_someone_elses_results_are_not_overwritten(cli):
+    Path("results.csv").write_text("my,own")
+    assert "would be overwritten" in cli(f"{GCN} --out .", status=2)
+    assert Path("results.csv").read_text() == "my,own"
+
+
 def truncate(path):
     os.truncate(path, path.stat().st_size // 2)
 
@@ -131,10 +140,6 @@ def test_a_damaged_or_newer_store_is_refused_and_untouched(cli, name, damage, me
 
 
 def test_export_writes_predictions_and_learned_graphs(cli, graph):
-    import numpy as np
-    import pandas as pd
-    import scipy.sparse as sp
-
     line = f"run --dataset {TINY} --rate 0 --seeds 1 --model gcn,rgsla"
     cli(line)
     assert "Trained 1 fits" in cli(f"{line} --export")  # only the learned graph was not kept

@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.experiments.test_tuning import studies
-from tests.helpers import TINY, model_file, results
+from tests.helpers import TINY, model_file, results, studies
 
 SWEEP = f"sensitivity --dataset {TINY} --attack dice --seeds 1 --set rounds=2"
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from wsgiref.util import setup_testing_defaults
 
 import numpy as np
-import optuna
 import pytest
 
 import bench
@@ -15,14 +14,9 @@ from bench.experiments.choices import Choices, apply_choices, custom_study
 from bench.experiments.session import Setup
 from bench.experiments.tuned import TunedValues
 from bench.models.registry import find_model
-from tests.helpers import TINY, model_file, results
+from tests.helpers import TINY, model_file, results, studies
 
 TUNE = f"tune --dataset {TINY} --model gcn --set epochs=8 --rate 0"
-
-
-def studies(out):
-    storage = f"sqlite:///{out}/optuna.db"
-    return [optuna.load_study(study_name=name, storage=storage) for name in optuna.get_all_study_names(storage)]
 
 
 def trials(out):

@@ -10,9 +10,12 @@ import pandas as pd
 import pytest
 
 import bench
+from bench import workflow
 from bench.cli.main import main
+from bench.experiments.choices import Choices, apply_choices, custom_study
+from bench.experiments.session import Setup
 from bench.report import assets
-from tests.helpers import TINY, model_file, results
+from tests.helpers import TINY, compile_tables, model_file, results
 
 NAMES = ["<b>x</b>", "a_b&c%", "$x", "$x^$", "=1+1", "../x", "_[x]\\{"]
 
@@ -121,16 +124,6 @@ def test_a_browser_shows_it_without_errors(full, tmp_path):
     assert "<title>broken images: 0, too wide: false</title>" in shown.stdout and ":CONSOLE" not in shown.stderr
 
 
-def compile_tables(out):
-    if not shutil.which("pdflatex"):
-        pytest.skip("needs pdflatex with booktabs")
-    tables = "".join(f"\\input{{{path}}}\\clearpage\n" for path in sorted(Path(out, "tables").glob("*.tex")))
-    Path("paper.tex").write_text(
-        f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
-    )
-    return subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, errors="replace")
-
-
 def test_every_table_compiles(full):
     compiled = compile_tables(full)
     assert compiled.returncode == 0, compiled.stdout[-1000:]
@@ -170,10 +163,6 @@ def test_users_names_stay_text_everywhere(graph, tmp_path):
     ]
     labels = np.array(NAMES)[np.arange(150) % len(NAMES)]
     graphs = [bench.load_graph(graph.adjacency, labels=labels, name=name) for name in NAMES]
-    from bench import workflow
-    from bench.experiments.choices import Choices, apply_choices, custom_study
-    from bench.experiments.session import Setup
-
     choices, out = Choices(graphs, models, ["random"], rates=[0.1], seeds=1), tmp_path / "deep" / "out"
     workflow.run_studies(apply_choices([custom_study(choices)], choices), Setup(out, jobs=0, export=True))
     page = Page(out / "index.html")

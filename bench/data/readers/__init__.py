@@ -26,7 +26,8 @@ def _read(path: Path, options: ReadOptions) -> tuple[str, Raw]:
     if suffix in (".pt", ".pth"):
         from bench.data.readers.pyg import read_pt  # imports torch
 
-        return path.stem, read_pt(path)
+        is_cache = path.parent.name == "processed"  # PyG keeps every data set as NAME/processed/data.pt
+        return path.resolve().parents[1].name if is_cache else path.stem, read_pt(path)
     if suffix in (".content", ".cites"):
         stem = path.stem.lower()
         return path.stem, read_linqs(_only(folder, f"{stem}.content"), _only(folder, f"{stem}.cites"))
