@@ -71,6 +71,15 @@ def _line(ax: Axes, data: pd.DataFrame, style: dict[str, Any]) -> None:
     )
 
 
+def _tick_angle(positions: Sequence[float], texts: Sequence[str], alone: bool) -> int:
+    if len(positions) < 2:
+        return 0
+    characters = np.diff(positions) / np.ptp(positions) * (56 if alone else 30)  # between neighbouring ticks
+    if (characters >= np.convolve([len(text) for text in texts], [0.5, 0.5], "valid") + 0.5).all():
+        return 0
+    return 45 if characters.min() >= 2.5 else 90
+
+
 def curves(
     data: pd.DataFrame,
     styles: Styles,
@@ -89,8 +98,7 @@ def curves(
                 _line(ax, group, styles[series])
         name = panel.panel.iloc[0]
         positions, texts = zip(*ticks[name], strict=True)
-        crowded = sum(len(text) + 1 for text in texts) > (60 if data.panel.nunique() == 1 else 34)
-        ax.set_xticks(positions, texts, rotation=45 if crowded else 0)
+        ax.set_xticks(positions, texts, rotation=_tick_angle(positions, texts, alone=data.panel.nunique() == 1))
         ax.set(xlabel=x_labels[name], ylabel=y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
         low, high = ax.get_ylim()
         middle, half = (low + high) / 2, max(2, (high - low) / 2)  # a flat curve should look flat
