@@ -100,6 +100,7 @@ def curves(
         positions, texts = zip(*ticks[name], strict=True)
         ax.set_xticks(positions, texts, rotation=_tick_angle(positions, texts, alone=data.panel.nunique() == 1))
         ax.set(xlabel=x_labels[name], ylabel=y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
+    for ax in figure.axes:  # only now, since panels may share their limits
         low, high = ax.get_ylim()
         middle, half = (low + high) / 2, max(2, (high - low) / 2)  # a flat curve should look flat
         ax.set_ylim(max(0, middle - half), min(100, middle + half))
