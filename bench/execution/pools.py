@@ -20,7 +20,7 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 << 30),  # loky would take the workers' caches for a leak
 }
-_ONE_JOB = threading.Lock()
+_ONE_JOB = threading.RLock()  # a model may itself call bench.fit
 
 
 class Pool(Protocol):

@@ -149,3 +149,9 @@ def test_export_writes_predictions_and_learned_graphs(cli, graph):
     assert (test.label == test.prediction).mean() == pytest.approx(results().test_accuracy[0])
     [path] = Path("reports/latest/graphs/custom").iterdir()
     assert sp.load_npz(path).nnz > graph.adjacency.nnz and np.load(path)["feature_weights"].shape == (60,)
+
+
+def test_a_model_may_use_the_python_interface_itself(cli):
+    model = model_file("return fit(GCN(epochs=2), load_graph(task.adjacency, labels=task.labels, keep_all_nodes=True))")
+    cli(f"run --dataset {TINY} --rate 0 --seeds 1 --model {model}")
+    assert results().status.tolist() == ["ok"]
