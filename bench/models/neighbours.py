@@ -16,11 +16,16 @@ MAX_PAIRS = 20_000_000  # about 4 GB in a fit
 
 
 def _squared_distances(points: Tensor) -> Iterator[tuple[int, Tensor]]:
-    """Blocks of ‖z_i − z_j‖² with their first row; a node is infinitely far from itself."""
+    """Blocks of ‖z_i − z_j‖² with their first row; a node is infinitely far from itself.
+
+    Each overwrites the last: fresh blocks between small results fragment the heap until it grows as n².
+    """
     lengths = points.square().sum(1)
     step = max(1, _BLOCK_ENTRIES // len(points))
+    buffer = points.new_empty(min(step, len(points)), len(points))
     for start in range(0, len(points), step):
-        block = torch.addmm(lengths, points[start : start + step], points.T, alpha=-2)
+        rows = points[start : start + step]
+        block = torch.addmm(lengths, rows, points.T, alpha=-2, out=buffer[: len(rows)])
         block += lengths[start : start + step, None]
         block.diagonal(start).fill_(torch.inf)
         yield start, block
@@ -39,7 +44,7 @@ def within(points: Tensor, radius: float) -> sp.csr_array:
     """The graph of all pairs at most `radius` apart."""
     found, count = [], 0
     for start, block in _squared_distances(points):
-        pairs = (block <= radius**2).triu(start + 1).nonzero().cpu().numpy() + np.array([start, 0])
+        pairs = block.le_(radius**2).triu_(start + 1).nonzero().cpu().numpy() + np.array([start, 0])
         found.append(pairs)
         if (count := count + len(pairs)) > MAX_PAIRS:
             raise MemoryError(f"Over {MAX_PAIRS:,} pairs are kept. Use prune=knn, or raise epsilon.")
