@@ -17,7 +17,6 @@ BUILT_IN = [name for name, model in MODELS.items() if "deeprobust" not in model.
 
 
 def measure(what: str, nodes: int) -> str:
-
     load, fit = bench.load_graph, bench.fit  # imports them, off the clock
     start = time.perf_counter()
     graph = load(f"csbm:nodes={nodes}")

@@ -22,8 +22,7 @@ RATE, SEEDS, NEVER = 0.25, range(100, 104), 10**6
 TRIALS = {
     "rgsla": [
         ("cross-entropy", 8, NEVER), ("cross-entropy", 8, 12),
-        ("margin", 8, NEVER), ("margin", 8, 12), ("margin", 8, 4),
-        ("margin", 1, 100),
+        ("margin", 8, NEVER), ("margin", 8, 12), ("margin", 1, 100),
     ],
     "jaccard": [("cross-entropy", 8, NEVER), ("margin", 8, NEVER)],
     "drop-train": [("cross-entropy", 8, NEVER), ("margin", 8, NEVER)],

@@ -28,12 +28,14 @@ class Results:
     def merged(self, key: str) -> dict[str, Any]:
         return {name: value for run in self.runs for name, value in run[key].items()}
 
+    def runs_on(self, dataset: str) -> list[dict[str, Any]]:
+        """Those that a data set's cells come from."""
+        ids = set(self.cells.run[self.cells.dataset == dataset])
+        return [run for run in self.runs if run["id"] in ids]
+
     def listed(self, key: str, dataset: str) -> list[dict[str, Any]]:
         """The entries about a data set, from the runs that its cells come from."""
-        ids = set(self.cells.run[self.cells.dataset == dataset])
-        return [
-            entry for run in self.runs if run["id"] in ids for entry in run.get(key, []) if entry["dataset"] == dataset
-        ]
+        return [entry for run in self.runs_on(dataset) for entry in run.get(key, []) if entry["dataset"] == dataset]
 
     @property
     def table(self) -> pd.DataFrame:

@@ -163,9 +163,8 @@ def sensitivity_study(sweep: Sweep, choices: Choices) -> Study:
         subject, title = f"{subject}-alone", f"{title}, the other regularisers at zero"
     name = f"sensitivity-{named.name}-{subject}"
     fields = {"name": name, "title": title, "kind": kind, "models": [series], "rates": [0.25], "seeds": 3}
-    return apply_choices([make_study(fields | {"first_dataset_only": True})], dataclasses.replace(choices, models=()))[
-        0
-    ]
+    study = make_study(fields | {"first_dataset_only": True})
+    return apply_choices([study], dataclasses.replace(choices, models=()))[0]
 
 
 def _respaced(spec: Param, points: int) -> list[Any]:

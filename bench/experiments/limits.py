@@ -1,6 +1,6 @@
 """What the work will need, estimated before it starts."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -44,7 +44,7 @@ def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJ
     check_count(round(len(unique) * repeats))
     waiting = session.runner.to_do(unique.values()) if repeats == 1 else list(unique.values())
     longest = list({job.key: job for job in sorted(attacks, key=lambda job: job.budget)}.values())
-    seconds: Counter[str] = Counter()
+    seconds = defaultdict[str, float](float)
     slowest = 0.0
     jobs: list[FitJob | AttackJob] = [*waiting, *longest]
     for job in jobs:
@@ -55,24 +55,25 @@ def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJ
                 f"{session.pool.memory / 1e9:.0f} GB. {cost.way_out}"
             )
         if isinstance(job, FitJob):
-            seconds[job.named.name] += cost.seconds * repeats  # type: ignore[assignment]
+            seconds[job.named.name] += cost.seconds * repeats
         else:
             left = 1 - len(session.store.flips(job.key)) / max(1, job.budget)
-            seconds[(f"{job.attack.name}, which --flips-per-step shortens")] += cost.seconds * max(0, left)  # type: ignore[assignment]
+            seconds[f"{job.attack.name}, which --flips-per-step shortens"] += cost.seconds * max(0, left)
         slowest = max(slowest, cost.seconds)
     workers = session.pool.size
     result = Estimate(
         round(len(waiting) * repeats),
         len(unique) - len(waiting),
         len(longest),
-        max(slowest, seconds.total() / workers),
+        max(slowest, sum(seconds.values()) / workers),
         workers,
     )
     if result.seconds > _WORTH_SAYING and not session.setup.dry_run:
         session.messages.say(str(result))
     if result.seconds > _WORTH_WARNING:
+        dearest = max(seconds, key=seconds.__getitem__)
         session.messages.say(
-            f"Warning: this takes about {duration(result.seconds)}, most of all for {seconds.most_common(1)[0][0]}. "
+            f"Warning: this takes about {duration(result.seconds)}, most of all for {dearest}. "
             "Ctrl-C keeps what is finished; --model, --rate and --seeds ask for less."
         )
     return result

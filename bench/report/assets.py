@@ -64,20 +64,16 @@ class Assets:
 
     def _unchanged(self, paths: list[str], inputs: str) -> dict[str, bytes]:
         contents = {path: (self._out / path).read_bytes() for path in paths if (self._out / path).is_file()}
-        return (
-            contents
-            if all(path in contents and self._before.get(path) == [inputs, digest(contents[path])] for path in paths)
-            else {}
-        )
+        same = all(path in contents and self._before.get(path) == [inputs, digest(contents[path])] for path in paths)
+        return contents if same else {}
 
     def finish(self) -> None:
         """Remove the files of blocks that the report no longer has, unless someone has edited them."""
         for folder in ("figures", "tables"):
             for path in (self._out / folder).glob("*"):
                 relative = f"{folder}/{path.name}"
-                if relative in self._before.keys() - self._now.keys() and self._before[relative][1] == digest(
-                    path.read_bytes()
-                ):
+                dropped = relative in self._before and relative not in self._now
+                if dropped and self._before[relative][1] == digest(path.read_bytes()):
                     path.unlink()
         write(self._manifest, json.dumps(self._now))
 

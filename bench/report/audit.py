@@ -1,5 +1,6 @@
 """Every model under every attack."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bench.report.wording import accuracy_text, finished, listing, percent, poin
 
 
 def audit(section: Section, study: Results, palette: Palette) -> None:
+    explanations = []  # they follow the findings on every data set, since the top of the report takes only the first
     for dataset, cells in study.cells.groupby("dataset", sort=False):
         name, top = f"{study.name}-{dataset}", cells[cells.rate == cells.rate.max()]
         splits = listing(cells.split)
@@ -34,7 +36,7 @@ def audit(section: Section, study: Results, palette: Palette) -> None:
             section.blocks.append(_flips(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
         if len(learned := finished(top[top.learns_graph == 1]).dropna(subset="diagnostics")):
             section.blocks.append(table := _weights(f"{name}-weights", where, learned))
-            section.findings += [
+            explanations += [
                 (
                     f"On {where} under {row['Attack']}, {row['Model']} gives a clean edge a mean weight of "
                     f"{row['Clean edge']}, an injected one {row['Injected edge']}, and each of {row['Edges added']} "
@@ -43,6 +45,7 @@ def audit(section: Section, study: Results, palette: Palette) -> None:
                 for row in table.frame.drop_duplicates("Model").to_dict("records")
                 if row["Edges added"] != "0"
             ]
+    section.findings += explanations
 
 
 def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: Palette, over: str) -> None:
@@ -62,7 +65,8 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
         f"{'splits' if several else 'seeds'}, if there are three or more."
     )
     data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
-    section.blocks.append(rate_figure(name, caption, data, palette.of(study), share_y=True))
+    figure = rate_figure(name, caption, data, palette.of(study), share_y=True)
+    section.blocks.append(dataclasses.replace(figure, commands=[run["command"] for run in study.runs_on(dataset)]))
 
     budget, labels = cells.rate.max(), list(dict.fromkeys(cells.series))
     clean, usual, lowest = (

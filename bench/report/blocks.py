@@ -43,6 +43,7 @@ class Figure:
     plot: Callable[..., Any]  # a function of `plots`, called only if its input has changed
     data: pd.DataFrame
     options: dict[str, Any] = field(default_factory=dict)
+    commands: list[str] = field(default_factory=list)  # that remake it, if not all of its section's
 
 
 @dataclass
@@ -53,5 +54,5 @@ class Section:
     findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     blocks: list[Table | Figure] = field(default_factory=list)
-    command: str = ""
+    commands: list[str] = field(default_factory=list)
     coarse: bool = False

@@ -46,7 +46,7 @@ def write_report(store: Store, out: Path) -> Report | None:
             f"study-{safe_name(study.name)}",
             study["title"] or study.name,
             study["description"],
-            command=study["command"],
+            commands=[run["command"] for run in study.runs],
             coarse=study["coarse"],
         )
         _KINDS[study["kind"]](section, study, palette)

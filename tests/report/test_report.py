@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -153,6 +154,20 @@ def test_a_small_run_has_no_empty_sections(cli):
         "data",
         "protocol",
         "provenance",
+    ]
+
+
+def test_a_caption_names_every_command_that_its_figure_needs(cli):
+    other = f"{TINY}:seed=1"
+    common = "--model gcn --rate 0,0.1 --seeds 1 --set epochs=2 --attack dice --jobs 0"
+    lines = [f"run {study}--dataset {name} {common}" for study in ("", "--study audit ") for name in (TINY, other)]
+    for line in lines:
+        cli(line)
+    captions = re.findall("<figcaption.*", Path("reports/latest/index.html").read_text("utf-8"))
+    assert [re.findall("<code>python -m bench (.*?)</code>", text) for text in captions] == [
+        lines[:2],
+        lines[2:3],
+        lines[3:],
     ]
 
 
