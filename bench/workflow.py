@@ -52,11 +52,7 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Done:
         tables = [results.table for results in current_results(store) if results.name in names]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
         return Done(
-            session.out,
-            table,
-            list(runner.failures.values()),
-            runner.fits_done,
-            write_report(store, session.out),
+            session.out, table, list(runner.failures.values()), runner.fits_done, write_report(store, session.out)
         )
 
 

@@ -34,16 +34,7 @@ def main() -> None:
     options = parser.parse_args()
     print(f"--help: {min(timed('--help') for _ in range(3)):.2f} s")
     with tempfile.TemporaryDirectory() as out:
-        grid = [
-            "--model",
-            "gcn,gat",
-            "--params",
-            "default",
-            "--rate",
-            options.rate,
-            "--seeds",
-            str(options.seeds),
-        ]
+        grid = ["--model", "gcn,gat", "--params", "default", "--rate", options.rate, "--seeds", str(options.seeds)]
         ours = timed("run", "--dataset", ",".join(PAPER_GRAPHS), *grid, "--out", out)
     print(f"rgsla-bench, start-up and report included: {ours:.0f} s", flush=True)
     theirs = deeprobust_loop([float(rate) for rate in options.rate.split(",")], options.seeds)

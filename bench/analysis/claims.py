@@ -9,12 +9,7 @@ import pandas as pd
 from bench.analysis.intervals import Effect, paired, per_node
 from bench.analysis.sweeps import optimum_trend, validation_means, value_of
 
-SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED = (
-    "supported",
-    "not supported",
-    "inconclusive",
-    "not tested",
-)
+SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED = ("supported", "not supported", "inconclusive", "not tested")
 MINIMUM_EFFECT = 0.01
 
 
@@ -51,11 +46,7 @@ def check_claim(claim: dict[str, Any], cells: pd.DataFrame) -> list[Check]:
         for dataset in datasets:
             effect = optimum_trend(cells[cells.dataset == dataset])
             checks.append(
-                Check(
-                    f"rise on {dataset}",
-                    verdict_of(effect, claim["trend"]),
-                    effect.text(1, 2) if effect else "",
-                )
+                Check(f"rise on {dataset}", verdict_of(effect, claim["trend"]), effect.text(1, 2) if effect else "")
             )
         return checks
     dataset = claim.get("dataset") or next(iter(datasets), None)
@@ -71,9 +62,7 @@ def _check(test: dict[str, Any], cells: pd.DataFrame) -> Check:
         return Check(test["what"], verdict)
     weakest = min(measured, key=lambda rate: measured[rate].value)
     return Check(
-        test["what"] + ("" if weakest is None else f", least at {100 * weakest:g}%"),
-        verdict,
-        measured[weakest].text(),
+        test["what"] + ("" if weakest is None else f", least at {100 * weakest:g}%"), verdict, measured[weakest].text()
     )
 
 

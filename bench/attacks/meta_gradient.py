@@ -70,10 +70,7 @@ class MetaGradient:
             raise FloatingPointError("The meta-gradient is not finite. Try --scale-features.")
         left = torch.cat([u * self._scale, nu * self._scale, r], dim=1)
         right = torch.cat([nv * self._scale, v * self._scale, torch.ones_like(r)], dim=1)
-        self._left, self._right = (
-            torch.cat([left, right], dim=1).numpy(),
-            torch.cat([right, left], dim=1).numpy(),
-        )
+        self._left, self._right = (torch.cat([left, right], dim=1).numpy(), torch.cat([right, left], dim=1).numpy())
 
         indicator = sp.csr_array(
             (np.ones(len(train), matrix.dtype), train, np.arange(len(train) + 1)), (len(train), size)

@@ -122,10 +122,7 @@ class _Leaders:
 
     def _merge(self, pairs: np.ndarray, gains: np.ndarray) -> None:
         better = gains > self._bar
-        pairs, gains = (
-            np.concatenate([self.pairs, pairs[better]]),
-            np.concatenate([self._gains, gains[better]]),
-        )
+        pairs, gains = (np.concatenate([self.pairs, pairs[better]]), np.concatenate([self._gains, gains[better]]))
         chosen: list[int] = []
         taken: set[int] = set()
         for place in np.argsort(-gains, kind="stable"):

@@ -37,8 +37,7 @@ def _close(done: "Done", line: str) -> int:
     print(f"\n{line}")
     if done.failures:
         print(
-            f"{len(done.failures)} jobs failed. The rest are kept; the same command tries these again.",
-            file=sys.stderr,
+            f"{len(done.failures)} jobs failed. The rest are kept; the same command tries these again.", file=sys.stderr
         )
     return int(bool(done.failures))
 
@@ -84,8 +83,7 @@ def tuned(done: "Done") -> int:
         "Validation accuracy (%) on fresh seeds",
     )
     return _close(
-        done,
-        f"Saved to {done.out / 'tuned.json'}; `run` with this --out uses them. Trials: {done.out / 'optuna.db'}",
+        done, f"Saved to {done.out / 'tuned.json'}; `run` with this --out uses them. Trials: {done.out / 'optuna.db'}"
     )
 
 

@@ -28,8 +28,7 @@ Split = Annotated[Texts, option("Seeds for 10/10/80 splits, or JSON files. Defau
 Seeds = Annotated[int | None, option("Run seeds 0 to N − 1.", "N")]
 Params = Annotated[str | None, option("tuned (where tuned values exist; the default) or default.", "KIND")]
 Set = Annotated[
-    Texts,
-    option("Override a parameter, as in rgsla.alpha=0.5; repeatable.", "MODEL.NAME=VALUE", None, "--set"),
+    Texts, option("Override a parameter, as in rgsla.alpha=0.5; repeatable.", "MODEL.NAME=VALUE", None, "--set")
 ]
 FlipsPerStep = Annotated[int | None, option("Above 1, a faster but inexact Metattack.", "N")]
 Quick = Annotated[bool, option("Few seeds and values; marked as coarse.", None, None, "--quick")]

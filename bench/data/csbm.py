@@ -71,9 +71,7 @@ def generate(settings: Settings, name: str = NAME) -> Graph:
     share = settings.features // classes
     topical = labels[authors] * share + (share * rng.random(len(authors)) ** 2).astype(int)
     words = np.where(
-        rng.random(len(authors)) < settings.signal,
-        topical,
-        rng.integers(settings.features, size=len(authors)),
+        rng.random(len(authors)) < settings.signal, topical, rng.integers(settings.features, size=len(authors))
     )
     features = sp.csr_array((np.ones(len(words)), (authors, words)), (size, settings.features)).sign()
 

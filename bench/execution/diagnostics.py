@@ -52,8 +52,4 @@ def theory_terms(adjacency: sp.csr_array, rows: sp.csr_array) -> dict[str, float
     else:
         product = aslinearoperator(adjacency.astype(float)) @ aslinearoperator(rows.astype(float))
         alignment = svds(product, 1, v0=np.ones(min(rows.shape)), tol=1e-4, return_singular_vectors=False)[0]
-    return {
-        "lower_term": (lengths * matrix.sum(axis=1)).min(),
-        "upper_term": lengths.max(),
-        "alignment": alignment,
-    }
+    return {"lower_term": (lengths * matrix.sum(axis=1)).min(), "upper_term": lengths.max(), "alignment": alignment}

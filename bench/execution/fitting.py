@@ -23,11 +23,7 @@ def seeded_task(model: Model, graph: Graph, split: Split, adjacency: sp.csr_arra
     np.random.seed(seed)
     torch.manual_seed(seed)
     return Task.of(
-        graph,
-        split,
-        adjacency if model.uses_edges else sp.csr_array(adjacency.shape, dtype=np.float32),
-        seed,
-        device,
+        graph, split, adjacency if model.uses_edges else sp.csr_array(adjacency.shape, dtype=np.float32), seed, device
     )
 
 

@@ -41,16 +41,7 @@ class FitJob:
 
     def call(self) -> Call:
         model = self.named.loader()
-        return (
-            run_fit,
-            self.graph,
-            self.attacked,
-            model,
-            self.seed,
-            self.device,
-            self.diagnostics,
-            self.export,
-        )
+        return (run_fit, self.graph, self.attacked, model, self.seed, self.device, self.diagnostics, self.export)
 
     @property
     def cost(self) -> Cost:
@@ -74,11 +65,7 @@ class Attack:
     def provenance(self) -> dict[str, Any]:
         result: dict[str, Any] = {"method": self.method, "code": source_digest(run_attack.__module__)}
         if self.target is not None:
-            result |= {
-                "target": self.target.code,
-                "target_params": self.target.model.params,
-                "refresh": self.refresh,
-            }
+            result |= {"target": self.target.code, "target_params": self.target.model.params, "refresh": self.refresh}
         return result | dataclasses.asdict(self.tactics)
 
 

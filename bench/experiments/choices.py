@@ -77,12 +77,7 @@ def _settings_for(series: Series, choices: Choices) -> dict[str, str]:
     for key in choices.set:
         owner, _, name = key.rpartition(".")
         try:
-            if owner.lower() in (
-                "",
-                named.name.lower(),
-                type(named.model).__name__.lower(),
-                str(series.model).lower(),
-            ):
+            if owner.lower() in ("", named.name.lower(), type(named.model).__name__.lower(), str(series.model).lower()):
                 found[key] = named.model.parameter(name)[0]
         except InputError:
             if owner:
@@ -150,11 +145,7 @@ def sensitivity_study(sweep: Sweep, choices: Choices) -> Study:
         if not 1 <= len(specs) <= 2:
             raise InputError(f"--param takes one name, two names or all, not {', '.join(sweep.params)!r}.")
         values = _given_values(sweep, specs)
-        series |= {
-            "vary": list(specs),
-            "values": values,
-            "points": sweep.points or (5 if len(specs) == 2 else None),
-        }
+        series |= {"vary": list(specs), "values": values, "points": sweep.points or (5 if len(specs) == 2 else None)}
         if sweep.points:
             series["values"] = {name: _respaced(spec, sweep.points) for name, spec in specs.items()} | values
         symbols = " and ".join(spec.symbol or name for name, spec in specs.items())
@@ -176,10 +167,7 @@ def _respaced(spec: Param, points: int) -> list[Any]:
 
 def _given_values(sweep: Sweep, specs: dict[str, Param]) -> dict[str, list[Any]]:
     values: dict[str, list[Any]] = {}
-    for is_range, text in [
-        *((False, text) for text in sweep.values),
-        *((True, text) for text in sweep.ranges),
-    ]:
+    for is_range, text in [*((False, text) for text in sweep.values), *((True, text) for text in sweep.ranges)]:
         owner, _, body = text.rpartition("=")
         if not owner and len(specs) > 1:
             raise InputError(f"With two parameters, say which is meant: {next(iter(specs))}={text}.")

@@ -17,11 +17,7 @@ def export(session: Session, study_name: str, planned: Sequence[Planned]) -> Non
         if outcome is None or outcome.status != OK:
             continue
         graph, split = fit.job.graph, fit.job.attacked.split
-        parts = [
-            fit.line.label,
-            *(f"{name}-{value}" for name, value in fit.point.items()),
-            f"seed{fit.job.seed}",
-        ]
+        parts = [fit.line.label, *(f"{name}-{value}" for name, value in fit.point.items()), f"seed{fit.job.seed}"]
         name = "_".join([fit.scenario.stem, *map(safe_name, parts)])
         name = f"{safe_name(study_name)}/{name if len(name) < 200 else safe_name(name)}"
         classes, role = np.array([*graph.class_names, ""]), np.full(graph.n_nodes, "", dtype=object)

@@ -55,14 +55,7 @@ class Planned:
     @property
     def cell(self) -> Cell:
         job, attacked = self.job, self.job.attacked
-        place = (
-            job.graph.name,
-            attacked.attack,
-            attacked.rate,
-            attacked.split.name,
-            self.line.label,
-            job.named.name,
-        )
+        place = (job.graph.name, attacked.attack, attacked.rate, attacked.split.name, self.line.label, job.named.name)
         params = json.dumps(job.named.model.params)
         return Cell(
             *place,

@@ -115,16 +115,12 @@ def _scenarios(session: Session, study: Study, graph: Graph, given: Any, splits:
         return _from_elsewhere(session, study, graph, given, splits)
     splits, rates = splits or [find_split(graph, None)], sorted(set(study.rates))
     if name == "default":
-        covered = all(has_published_attack(graph, split) for split in splits) and set(rates) <= {
-            0,
-            *PUBLISHED_RATES,
-        }
+        covered = all(has_published_attack(graph, split) for split in splits) and set(rates) <= {0, *PUBLISHED_RATES}
         name = PUBLISHED if covered and (study.flips_per_step or 1) == 1 else "metattack"
     if name == PUBLISHED:
         return [
             Scenario(
-                graph,
-                published_attack(graph, split, rate) if rate else Attacked(name, 0.0, graph.adjacency, split),
+                graph, published_attack(graph, split, rate) if rate else Attacked(name, 0.0, graph.adjacency, split)
             )
             for split in splits
             for rate in rates

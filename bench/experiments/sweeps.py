@@ -9,13 +9,7 @@ from typing import Any
 import optuna
 
 from bench.execution.outcome import OK
-from bench.experiments.optuna_db import (
-    finished_trial,
-    grid_distribution,
-    open_optuna,
-    open_study,
-    search_distribution,
-)
+from bench.experiments.optuna_db import finished_trial, grid_distribution, open_optuna, open_study, search_distribution
 from bench.experiments.plan import Planned
 from bench.experiments.session import Session
 from bench.hashing import digest

@@ -76,8 +76,7 @@ class _Search:
     def finalists(self) -> list[dict[str, Any]]:
         """The defaults first, so that they win a tie."""
         ranked = sorted(
-            (trial for trial in self.trials[1:] if trial.value is not None),
-            key=lambda trial: -(trial.value or 0),
+            (trial for trial in self.trials[1:] if trial.value is not None), key=lambda trial: -(trial.value or 0)
         )
         return [trial.user_attrs["params"] for trial in [self.trials[0], *ranked[:_FINALISTS]]]
 

@@ -41,10 +41,4 @@ def load(module: str) -> Any:
 
 def inputs(task: Task) -> tuple[sp.csr_matrix, sp.csr_matrix, np.ndarray, np.ndarray, np.ndarray]:
     """The arguments of DeepRobust's `fit`. It wants a class for every node, so hidden ones become class 0."""
-    return (
-        sp.csr_matrix(task.features),
-        sp.csr_matrix(task.adjacency),
-        task.labels.clip(min=0),
-        task.train,
-        task.val,
-    )
+    return (sp.csr_matrix(task.features), sp.csr_matrix(task.adjacency), task.labels.clip(min=0), task.train, task.val)

@@ -29,15 +29,7 @@ _THETAS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 
 def _weight(default: float, high: float, symbol: str, help: str, sweep: Sequence[float] = _THETAS) -> float:
     return param(
-        default,
-        low=1e-6,
-        high=high,
-        log=True,
-        sweep=sweep,
-        at_least=0,
-        regulariser=True,
-        symbol=symbol,
-        help=help,
+        default, low=1e-6, high=high, log=True, sweep=sweep, at_least=0, regulariser=True, symbol=symbol, help=help
     )
 
 
@@ -74,14 +66,7 @@ class RGSLA(Convolutional):
     k: int = param(20, choices=(10, 20, 30, 40), at_least=1, help="neighbours of each node")
     prune: str = param("knn", choices=("knn", "epsilon", "none"), tune=False, help="which pairs Ã keeps")
     epsilon: float = param(
-        0.6,
-        low=0.5,
-        high=0.9,
-        tune=False,
-        above=0,
-        at_most=1,
-        symbol="ε",
-        help="least weight under prune=epsilon",
+        0.6, low=0.5, high=0.9, tune=False, above=0, at_most=1, symbol="ε", help="least weight under prune=epsilon"
     )
     rank: int | str = param(256, choices=(64, 128, 256, 512, "full"), tune=False, at_least=1, help="rows of M")
     metric_input: str = param(

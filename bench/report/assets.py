@@ -45,10 +45,7 @@ class Assets:
             }
         else:
             inputs = digest(
-                source_digest(plots.__name__),
-                block.plot.__name__,
-                block.data.to_csv(index=False),
-                block.options,
+                source_digest(plots.__name__), block.plot.__name__, block.data.to_csv(index=False), block.options
             )
             paths = [f"figures/{name}.png", f"figures/{name}.pdf"]
             contents = self._unchanged(paths, inputs) or dict(zip(paths, _draw(block), strict=True))
@@ -56,10 +53,7 @@ class Assets:
         for relative, content in contents.items():
             write(path := self._out / relative, content)
             self._now[relative] = [inputs, digest(content)]
-            result[path.suffix] = (
-                path.name,
-                f"data:{_TYPES[path.suffix]};base64,{base64.b64encode(content).decode()}",
-            )
+            result[path.suffix] = (path.name, f"data:{_TYPES[path.suffix]};base64,{base64.b64encode(content).decode()}")
         return result
 
     def _unchanged(self, paths: list[str], inputs: str) -> dict[str, bytes]:

@@ -73,12 +73,7 @@ def _published(study: Results, done: pd.DataFrame, styles: plots.Styles) -> list
             styles[label] = styles[entry["model"]] | _REFERENCE_STYLES[sources.index(entry["source"]) % 2]
             frames.append(
                 pd.DataFrame(
-                    {
-                        "panel": same.panel.iloc[0],
-                        "series": label,
-                        "x": [100 * r for r in known],
-                        "y": known.values(),
-                    }
+                    {"panel": same.panel.iloc[0], "series": label, "x": [100 * r for r in known], "y": known.values()}
                 )
             )
     return frames

@@ -3,21 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from bench.analysis.sweeps import (
-    spread_and_noise,
-)
+from bench.analysis.sweeps import spread_and_noise
 from bench.execution.results import Results
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.styles import Palette
-from bench.report.wording import (
-    finished,
-    points,
-    seeds_text,
-    setting_text,
-    value_text,
-    with_panels,
-)
+from bench.report.wording import finished, points, seeds_text, setting_text, value_text, with_panels
 
 
 def importance(section: Section, study: Results, palette: Palette) -> None:

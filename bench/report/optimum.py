@@ -3,25 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from bench.analysis.sweeps import (
-    best_point,
-    optimum_trend,
-    resampled_optima,
-    value_of,
-)
+from bench.analysis.sweeps import best_point, optimum_trend, resampled_optima, value_of
 from bench.execution.results import Results
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.styles import Palette
-from bench.report.wording import (
-    accuracy_text,
-    finished,
-    percent,
-    seeds_text,
-    setting_text,
-    value_text,
-    with_panels,
-)
+from bench.report.wording import accuracy_text, finished, percent, seeds_text, setting_text, value_text, with_panels
 
 
 def optimum(section: Section, study: Results, palette: Palette) -> None:
@@ -33,17 +20,7 @@ def optimum(section: Section, study: Results, palette: Palette) -> None:
         for rate, cells in group.groupby("rate"):
             low, high = np.quantile(resampled_optima(cells), [0.025, 0.975], method="nearest")
             best = cells[cells.point == best_point(cells)]
-            rows.append(
-                (
-                    panel,
-                    label,
-                    100 * float(rate),
-                    value_of(best.point.iloc[0]),
-                    low,
-                    high,
-                    accuracy_text(best),
-                )
-            )  # type: ignore[arg-type]
+            rows.append((panel, label, 100 * float(rate), value_of(best.point.iloc[0]), low, high, accuracy_text(best)))  # type: ignore[arg-type]
         if trend := optimum_trend(group):
             section.findings.append(
                 f"On {panel}, from the lowest rate to the highest, the best {symbol} changes by {trend.text(1, 2)}."

@@ -59,15 +59,7 @@ def _line(ax: Axes, data: pd.DataFrame, style: dict[str, Any]) -> None:
         else {"err_style": "bars"}
     )
     sns.lineplot(
-        data,
-        x="x",
-        y="y",
-        errorbar=mean_interval,
-        ax=ax,
-        markersize=5,
-        markeredgecolor=style["color"],
-        **band,
-        **style,
+        data, x="x", y="y", errorbar=mean_interval, ax=ax, markersize=5, markeredgecolor=style["color"], **band, **style
     )
 
 
@@ -135,14 +127,7 @@ def heat_maps(data: pd.DataFrame) -> Figure:
         grid = panel.pivot(index="row", columns="column", values="y").reindex(index=rows, columns=columns)
         limits = {"vmin": data.y.min(), "vmax": data.y.max()}
         sns.heatmap(
-            grid,
-            ax=ax,
-            annot=max(grid.shape) <= 9,
-            fmt=".1f",
-            cmap="viridis",
-            cbar=False,
-            linewidths=0.5,
-            **limits,
+            grid, ax=ax, annot=max(grid.shape) <= 9, fmt=".1f", cmap="viridis", cbar=False, linewidths=0.5, **limits
         )
         ax.set(xlabel=panel.column_label.iloc[0], ylabel=panel.row_label.iloc[0])
         ax.tick_params(axis="y", rotation=0)

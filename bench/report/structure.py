@@ -53,11 +53,7 @@ def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: 
         )
     own = palette.style(cells.model.iloc[0]) | {"marker": ""}
     styles = dict(
-        zip(
-            _RATIOS.values(),
-            [{"color": "#444444", "linestyle": "-"}, own, own | {"linestyle": "--"}],
-            strict=True,
-        )
+        zip(_RATIOS.values(), [{"color": "#444444", "linestyle": "-"}, own, own | {"linestyle": "--"}], strict=True)
     )
     caption = (
         "The share of each node's neighbours that have its label (the paper's eq. 4.2), before and after "
@@ -92,13 +88,7 @@ def _theory(section: Section, study: Results, done: pd.DataFrame, palette: Palet
     }
     frames = [
         pd.DataFrame(
-            {
-                "panel": f"{panel}, {text}",
-                "series": group.label,
-                "x": group[name],
-                "y": group.y,
-                "x_label": text,
-            }
+            {"panel": f"{panel}, {text}", "series": group.label, "x": group[name], "y": group.y, "x_label": text}
         )
         for panel, group in done.groupby("panel", sort=False)
         for name, text in _TERMS.items()

@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.analysis.sweeps import (
-    as_good_as_best,
-    best_point,
-    value_of,
-)
+from bench.analysis.sweeps import as_good_as_best, best_point, value_of
 from bench.execution.results import Results
 from bench.report import plots
 from bench.report.blocks import BEST, TIED, Figure, Section, Table
@@ -92,11 +88,7 @@ def _curves(study: Results, done: pd.DataFrame, palette: Palette, setting: str) 
     data = pd.concat(frames).assign(y=lambda frame: 100 * frame.test_accuracy)[["panel", "series", "x", "y"]]
     caption = f"Test accuracy against {listing(axes)}. {bands_text(done)} {setting}"
     return Figure(
-        study.name,
-        caption,
-        plots.curves,
-        data,
-        {"styles": palette.of(study), "x_labels": x_labels, "ticks": ticks},
+        study.name, caption, plots.curves, data, {"styles": palette.of(study), "x_labels": x_labels, "ticks": ticks}
     )
 
 
@@ -124,11 +116,7 @@ def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], g
         note = "best" if point == best else "as good" if point in good else ""
         rows.append(
             values
-            | {
-                "Validation": accuracy_text(group, "val_accuracy"),
-                "Test": accuracy_text(group),
-                "On validation": note,
-            }
+            | {"Validation": accuracy_text(group, "val_accuracy"), "Test": accuracy_text(group), "On validation": note}
         )
         if note:
             marks[row, len(varied)] = BEST if point == best else TIED

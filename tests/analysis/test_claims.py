@@ -23,13 +23,7 @@ def cells(series, accuracy, rate=0.25, dataset="cora", val=None, nodes=2000, shi
         name: np.roll(np.arange(nodes) < round(share * nodes), shift)
         for name, share in (("test", accuracy), ("val", val))
     }
-    row = {
-        "dataset": dataset,
-        "series": series,
-        "rate": rate,
-        "point": json.dumps(point),
-        "val_accuracy": val,
-    }
+    row = {"dataset": dataset, "series": series, "rate": rate, "point": json.dumps(point), "val_accuracy": val}
     return pd.DataFrame([row | {"seed": seed, "nodes": pack(right), "diagnostics": diagnostics} for seed in range(3)])
 
 
@@ -52,12 +46,7 @@ def falling(rate):
     "start, dataset, rgsla, expected",
     [
         ("RGSLA wins on Cora", "cora", lambda rate: 0.8, SUPPORTED),
-        (
-            "RGSLA wins on Cora",
-            "cora",
-            lambda rate: 0.85 - rate,
-            NOT_SUPPORTED,
-        ),  # wins, but not most above 15%
+        ("RGSLA wins on Cora", "cora", lambda rate: 0.85 - rate, NOT_SUPPORTED),  # wins, but not most above 15%
         ("RGSLA wins on Cora", "csbm", lambda rate: 0.8, NOT_TESTED),
         ("On Citeseer", "citeseer", lambda rate: 0.77, SUPPORTED),
         ("On Citeseer", "citeseer", lambda rate: 0.81, NOT_SUPPORTED),

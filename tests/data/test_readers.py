@@ -101,11 +101,7 @@ def test_columns_can_be_chosen():
         (NODES.replace("1.25", "tall"), EDGES, "nodes.csv: line 3, column 'x': 'tall' is not"),
         (NODES.replace("1.25", ""), EDGES, "nodes.csv: line 3, column 'x': '' is not"),
         (NODES.replace("1.25", '"1,250"'), EDGES, "line 3, column 'x': '1,250' has a comma while"),
-        (
-            NODES.replace(",", ";").replace("0.5", "7").replace("1.25", "1.250"),
-            EDGES,
-            "may be a decimal or thousands",
-        ),
+        (NODES.replace(",", ";").replace("0.5", "7").replace("1.25", "1.250"), EDGES, "may be a decimal or thousands"),
         (NODES + "bob,dog,1,1\n", EDGES, "nodes.csv: line 6: node 'bob' is already on line 3"),
         (NODES[:-4], EDGES, "nodes.csv: line 5 has 3 cells where 4"),
         (NODES.partition("\n")[2], EDGES, "nodes.csv: no header"),
@@ -162,15 +158,9 @@ def test_npz_layouts(arrays):
         (CSR | {"adj_indices": [1, 2, 9]}, "not a CSR matrix"),
         (EDGE_LIST | {"edges": PAIRS * 10**9}, "edge 0 names node 1000000000"),
         (EDGE_LIST | {"node_features": FEATURES[:3]}, r"features have shape \(3, 2\)"),
-        (
-            EDGE_LIST | {"node_features": np.where(FEATURES == 2, np.nan, FEATURES)},
-            "feature 1 of node '2' is nan",
-        ),
+        (EDGE_LIST | {"node_features": np.where(FEATURES == 2, np.nan, FEATURES)}, "feature 1 of node '2' is nan"),
         (EDGE_LIST | {"node_labels": LABELS / 2}, "label 0.5 is not a class"),
-        (
-            EDGE_LIST | {f"{part}_masks": np.ones((2, 4), bool) for part in ("train", "val", "test")},
-            "must not overlap",
-        ),
+        (EDGE_LIST | {f"{part}_masks": np.ones((2, 4), bool) for part in ("train", "val", "test")}, "must not overlap"),
         ({"x": FEATURES}, "expected the keys"),
     ],
 )
@@ -233,11 +223,7 @@ def test_a_real_deeprobust_dataset(paper_data):
         ("texas_pyg.pt", "--split 0", "183 nodes, 279 edges, 1,703 features, 5 classes"),
         ("cornell", "", "183 nodes, 277 edges, 1,703 features, 5 classes"),
         ("cornell", "--keep-all-nodes", "195 nodes, 283 edges, 1,703 features, 5 classes"),
-        (
-            "twitch-ptbr",
-            "--id-column new_id --label-column mature",
-            "1,912 nodes, 31,299 edges, 3 features, 2 classes",
-        ),
+        ("twitch-ptbr", "--id-column new_id --label-column mature", "1,912 nodes, 31,299 edges, 3 features, 2 classes"),
     ],
 )
 def test_samples_go_through_attack_training_and_report(samples, cli, name, options, counts):

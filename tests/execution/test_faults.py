@@ -112,8 +112,7 @@ def test_a_full_disk_is_reported_and_loses_nothing(cli):
     cli(f"{line} --out calm")
     limit = Path("calm/results.db").stat().st_size - 12_000
     with start(
-        f"{line} --jobs 0 --out full",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        f"{line} --jobs 0 --out full", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     ) as driver:
         output = driver.communicate()[0]
     assert driver.returncode == 1 and "is kept" in output and "Traceback" not in output

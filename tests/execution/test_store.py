@@ -49,11 +49,7 @@ def test_commands_add_to_one_report(cli):
     cli(GCN)
     cli(f"{RUN} --model mlp --set epochs=5")
     cli(f"{RUN} --model gcn --set epochs=6")
-    assert results().series.value_counts().to_dict() == {
-        "gcn (epochs=5)": 4,
-        "mlp (epochs=5)": 4,
-        "gcn (epochs=6)": 4,
-    }
+    assert results().series.value_counts().to_dict() == {"gcn (epochs=5)": 4, "mlp (epochs=5)": 4, "gcn (epochs=6)": 4}
 
 
 def test_editing_a_model_invalidates_its_results_alone_and_keeps_the_old(cli):

@@ -39,10 +39,7 @@ class TestEveryModel:
         assert not np.array_equal(scores(name, graph, split=split, seed=1), first)
 
     def test_takes_negative_features_empty_rows_and_isolated_nodes(self, name, graph):
-        features, present = (
-            np.random.default_rng(0).normal(size=(150, 4)),
-            sp.diags_array(1.0 * (np.arange(150) > 3)),
-        )
+        features, present = (np.random.default_rng(0).normal(size=(150, 4)), sp.diags_array(1.0 * (np.arange(150) > 3)))
         features[::2] = 0
         odd = dataclasses.replace(
             graph, features=canonical(features), adjacency=canonical(present @ graph.adjacency @ present)

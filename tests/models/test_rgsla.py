@@ -98,11 +98,7 @@ def trained(model, task):
         learner.step(trainer.weights, trainer.train_labels)
     _, smoothness, alignment = learner.terms(trainer.weights, trainer.train_labels)
     a = learner.feature_weights.detach()
-    return a.numpy(), {
-        "theta1": smoothness.item(),
-        "theta2": a.abs().sum().item(),
-        "theta3": alignment.item(),
-    }
+    return a.numpy(), {"theta1": smoothness.item(), "theta2": a.abs().sum().item(), "theta3": alignment.item()}
 
 
 @pytest.mark.parametrize("theta, weight", [("theta1", 0.1), ("theta2", 5e-4), ("theta3", 0.1)])
@@ -129,14 +125,7 @@ def test_a_fit_returns_the_graph_that_gave_its_scores(task):
 
 @pytest.mark.parametrize(
     "settings",
-    [
-        {"tau": 1e-3},
-        {"tau": 1e3},
-        {"theta2": 1},
-        {"alpha": 1},
-        {"k": 500},
-        {"prune": "epsilon", "epsilon": 1},
-    ],
+    [{"tau": 1e-3}, {"tau": 1e3}, {"theta2": 1}, {"alpha": 1}, {"k": 500}, {"prune": "epsilon", "epsilon": 1}],
     ids=str,
 )
 def test_extremes_stay_finite(task, settings):

@@ -94,12 +94,5 @@ def read_npz(path: Path) -> Raw:
         masks = [archive.get(f"{part}_masks", f"{part}_mask") for part in ("train", "val", "test")]
         split = first_split(masks, len(labels), notes)
         return Raw(
-            edges,
-            labels,
-            features,
-            weights,
-            archive.text("node_names"),
-            archive.text("class_names"),
-            split,
-            notes,
+            edges, labels, features, weights, archive.text("node_names"), archive.text("class_names"), split, notes
         )
