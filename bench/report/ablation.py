@@ -42,8 +42,7 @@ def ablation(section: Section, study: Results, palette: Palette) -> None:
                 f"On {panel}, the variants that differ from {whole} beyond noise are: {listing(clear) or 'none'}."
             )
     setting = (
-        f"{whole} has its {params_text(cells)} parameters, and no variant is tuned again. "
-        f"{setting_text(cells, with_rate=True)}"
+        f"{whole} has its {params_text(cells)}, and no variant is tuned again. {setting_text(cells, with_rate=True)}"
     )
     if drawn:
         caption = f"Change in test accuracy against {whole} over {seeds_text(cells)}, with {PAIRED}. {setting}"

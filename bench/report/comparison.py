@@ -35,7 +35,7 @@ def comparison(section: Section, study: Results, palette: Palette) -> None:
         data = done.assign(x=100 * done.rate, y=100 * done.test_accuracy)[["panel", "series", "x", "y"]]
         data = pd.concat([data, *_published(study, done, styles)], ignore_index=True)
         caption = (
-            f"Test accuracy against the share of edges flipped, with {params_text(cells)} parameters. "
+            f"Test accuracy against the share of edges flipped, with {params_text(cells)}. "
             f"{bands_text(cells)} {floor_note}{setting_text(cells)}"
         )
         section.blocks.append(rate_figure(study.name, caption, data, styles))

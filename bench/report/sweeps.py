@@ -32,7 +32,7 @@ def sweep(section: Section, study: Results, palette: Palette) -> None:
     cells, lines = with_panels(study.cells, by_rate=True), study.merged("lines")
     dimensions = cells.series.map(lambda label: len(lines[label]["varied"]))
     setting = (
-        f"The other parameters keep their {params_text(cells)} values unless the name says otherwise. "
+        f"The rest are held at the {params_text(cells)}, unless a name says otherwise. "
         f"{setting_text(cells, with_rate=True)}"
     )
     if len(finished(cells[dimensions == 1])):

@@ -72,7 +72,9 @@ def setting_text(cells: pd.DataFrame, with_rate: bool = False) -> str:
 
 
 def params_text(cells: pd.DataFrame) -> str:
-    sources = set(finished(cells).params_source)
-    if sources == {"default"}:
-        return "default"
-    return "tuned" if "default" not in sources else "tuned or default (see Provenance)"
+    done = finished(cells)
+    untuned = (done.params_source == "default").groupby(done.series, sort=False).mean()
+    if (untuned == 1).all():
+        return "default parameters"
+    names = [f"“{label}”" + " in part" * int(share < 1) for label, share in untuned.items() if share]
+    return "tuned parameters" + f" (defaults for {listing(names)})" * bool(names)
