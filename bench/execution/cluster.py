@@ -1,5 +1,6 @@
 """The same jobs on a Dask cluster. Workers need this package and nothing else of the driver's."""
 
+import logging
 import pickle
 import warnings
 from collections.abc import Callable
@@ -63,4 +64,7 @@ class ClusterPool:
         return False  # Dask has already tried the job on other workers, and its error says so
 
     def close(self) -> None:
+        log = logging.getLogger("distributed.client")
+        was, log.disabled = log.disabled, True  # after losing its scheduler it logs pages of tracebacks
         self._client.close()
+        log.disabled = was

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -121,41 +121,37 @@ def test_a_full_disk_is_reported_and_loses_nothing(cli):
     assert contents("full") == contents("calm")
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(cli, tmp_path):
+@contextmanager
+def cluster(folder, n_workers):
+    """The address, and the processes of the scheduler and the workers."""
     distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    address, remote = f"tcp://127.0.0.1:{port}", tmp_path / "remote"
-    remote.mkdir()
+    address, loopback = f"tcp://127.0.0.1:{port}", "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
+    folder.mkdir()
+    with ExitStack() as stack:
+
+        def dask(line):
+            command = [sys.executable, "-m", "dask", *line.split(), *loopback.split()]
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        scheduler = dask(f"scheduler --port {port}")
+        workers = [dask(f"worker {address} --nthreads 1 --no-nanny") for _ in range(n_workers)]
+        with distributed.Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(n_workers, timeout=60)
+        yield address, scheduler, workers
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(cli, tmp_path):
     Path("helper.py").write_text("EPOCHS = 30\n")
     model = model_file("return GCN(epochs=helper.EPOCHS).fit(task)")
     Path("mine.py").write_text("import helper\n" + Path("mine.py").read_text())
     line = f"run --dataset {TINY} --model gat,rgsla,{model} --rate 0,0.05 --seeds 3"
     tune = f"tune --dataset {TINY} --model gcn --set epochs=10 --rate 0 --trials 5"
-
-    with ExitStack() as stack:
-
-        def dask(*arguments):
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *arguments,
-                "--host",
-                "127.0.0.1",
-                "--no-dashboard",
-                "--dashboard-address",
-                "127.0.0.1:0",
-            ]
-            process = stack.enter_context(subprocess.Popen(command, cwd=remote, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-            return process
-
-        dask("scheduler", "--port", str(port))
-        workers = [dask("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2)]
-        with distributed.Client(address, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
+    with cluster(remote := tmp_path / "remote", 2) as (address, _, workers):
         with start(f"{line} --scheduler {address} --out cluster") as driver:
             wait_until(lambda: stored("cluster") >= 3 or driver.poll() is not None)
             workers[0].kill()
@@ -165,6 +161,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(cli, tmp_path):
     cli(f"{line} --out local")
     cli(f"{tune} --out local")
     assert contents("cluster") == contents("local") and not list(remote.iterdir())
+
+
+def test_a_lost_scheduler_is_one_line_and_keeps_what_is_finished(cli, tmp_path):
+    with (
+        cluster(tmp_path / "remote", 1) as (address, scheduler, _),
+        start(f"run --dataset {TINY} --model gcn --rate 0 --seeds 500 --scheduler {address} --out out") as driver,
+    ):
+        wait_until(lambda: stored("out") >= 2 or driver.poll() is not None)
+        scheduler.kill()
+        output = driver.communicate(timeout=120)[0]
+    assert driver.returncode == 1 and "Traceback" not in output, output
+    assert "What was finished is kept" in output and stored("out") >= 2
 
 
 def test_an_unreachable_scheduler_is_an_error(cli, closed_port, monkeypatch):
