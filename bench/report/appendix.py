@@ -20,7 +20,7 @@ def data_section(studies: Sequence[Results]) -> Section:
         for split, about in graph["splits"].items()
     }
     rows = []
-    for (name, digest, split), sizes in splits.items():
+    for (name, digest, split), sizes in sorted(splits.items(), key=lambda item: list(graphs).index(item[0][:2])):
         graph = graphs[name, digest]
         counts = {key.capitalize(): f"{graph[key]:,}" for key in ("nodes", "edges", "features")}
         rows.append(

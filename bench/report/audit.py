@@ -11,6 +11,7 @@ from bench.analysis.robustness import RAUC_BUDGET, lost_leads, rauc, variance_co
 from bench.execution.results import Results
 from bench.report.blocks import Section, Table
 from bench.report.comparison import rate_figure
+from bench.report.marks import marks_text, ranked
 from bench.report.styles import Palette
 from bench.report.wording import accuracy_text, finished, listing, percent, points, seeds_text
 
@@ -26,12 +27,8 @@ def audit(section: Section, study: Results, palette: Palette) -> None:
         where = f"{dataset} at {percent(top.rate.iloc[0])}"
         if len(finished(cells[cells.attack == cells.attack.iloc[0]])):
             _worst_case(section, study, cells, palette, over)
-        grid = [
-            {"Attack": attack} | {label: accuracy_text(own) for label, own in group.groupby("series", sort=False)}
-            for attack, group in top.groupby("attack", sort=False)
-        ]
         caption = f"Test accuracy (%) on {where} under each attack: mean ± standard deviation over {over}."
-        section.blocks.append(Table(f"{name}-attacks", caption, pd.DataFrame(grid).fillna("–")))
+        section.blocks.append(_by_attack(f"{name}-attacks", caption, top))
         if flips := [entry for entry in study.listed("attacks", str(dataset)) if entry["rate"] == top.rate.iloc[0]]:
             section.blocks.append(_flips(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
         if len(learned := finished(top[top.learns_graph == 1]).dropna(subset="diagnostics")):
@@ -46,6 +43,17 @@ def audit(section: Section, study: Results, palette: Palette) -> None:
                 if row["Edges added"] != "0"
             ]
     section.findings += explanations
+
+
+def _by_attack(name: str, caption: str, cells: pd.DataFrame) -> Table:
+    labels, rows = list(dict.fromkeys(cells.series)), []
+    marks: dict[tuple[int, int], str] = {}
+    for row, (attack, group) in enumerate(cells.groupby("attack", sort=False)):
+        groups = [group[group.series == label] for label in labels]
+        rows.append([attack, *map(accuracy_text, groups)])
+        marks |= {(row, 1 + place): mark for place, mark in ranked(groups).items()}
+    caption += f" {marks_text(cells)}" * bool(marks)
+    return Table(name, caption, pd.DataFrame(rows, columns=["Attack", *labels]), marks)
 
 
 def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: Palette, over: str) -> None:
@@ -69,10 +77,12 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
     section.blocks.append(dataclasses.replace(figure, commands=[run["command"] for run in study.runs_on(dataset)]))
 
     budget, labels = cells.rate.max(), list(dict.fromkeys(cells.series))
-    clean, usual, lowest = (
-        frame[frame.rate == rate].groupby("series", sort=False).test_accuracy.mean().reindex(labels)
-        for frame, rate in ((transfer, 0), (transfer, budget), (worst, budget))
-    )
+    cases = {
+        "Clean": transfer[transfer.rate == 0],
+        "Transfer": transfer[transfer.rate == budget],
+        "Worst": worst[worst.rate == budget],
+    }
+    clean, usual, lowest = (frame.groupby("series").test_accuracy.mean().reindex(labels) for frame in cases.values())
     floor = next((label for label in labels if lines[label]["floor"]), None)
     targets = {entry["target"] for entry in study.listed("attacks", dataset)}
     rows = []
@@ -104,7 +114,14 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
         f"between the worst case and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most "
         "possible (Mujkanovic et al., 2022)."
     )
-    section.blocks.append(Table(f"{name}-summary", caption, pd.DataFrame(rows), headline=True))
+    summary = pd.DataFrame(rows)
+    marks = {
+        (row, list(summary).index(column)): mark
+        for column, frame in cases.items()
+        for row, mark in ranked([frame[frame.series == label] for label in summary.Model]).items()
+    }
+    caption += f" {marks_text(cells)}" * bool(marks)
+    section.blocks.append(Table(f"{name}-summary", caption, summary, marks, headline=True))
     by_budget = [
         {"Model": label}
         | {
@@ -116,14 +133,8 @@ def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: 
     caption = f"The worst mean test accuracy (%) on {dataset} at each budget, and the attack that caused it."
     section.blocks.append(Table(f"{name}-worst", caption, pd.DataFrame(by_budget).fillna("–"), folded=True))
     if several:
-        section.blocks.append(
-            _variances(
-                f"{name}-splits",
-                f"{dataset} at {percent(budget)}",
-                transfer[transfer.rate == budget],
-                worst[worst.rate == budget],
-            )
-        )
+        where = f"{dataset} at {percent(budget)}"
+        section.blocks.append(_variances(f"{name}-splits", where, cases["Transfer"], cases["Worst"]))
 
     if usual.notna().any():
         section.findings.append(

@@ -7,7 +7,8 @@ import pandas as pd
 from bench.analysis.intervals import difference
 from bench.execution.results import Results
 from bench.report import plots
-from bench.report.blocks import BEST, TIED, Figure, Section, Table
+from bench.report.blocks import Figure, Section, Table
+from bench.report.marks import marks_text, ranked
 from bench.report.styles import Palette
 from bench.report.wording import (
     PAIRED,
@@ -79,20 +80,6 @@ def _published(study: Results, done: pd.DataFrame, styles: plots.Styles) -> list
     return frames
 
 
-def marks_in(groups: list[pd.DataFrame], column: int) -> dict[tuple[int, int], str]:
-    """The best of these rows' cells, and those that cannot be told from it."""
-    done = {row: finished(group) for row, group in enumerate(groups) if len(finished(group))}
-    if len(done) < 2:
-        return {}
-    best = max(done, key=lambda row: done[row].test_accuracy.mean())
-    effects = {row: difference(done[best], group) for row, group in done.items()}
-    return {
-        (row, column): BEST if row == best else TIED
-        for row, effect in effects.items()
-        if effect and effect.includes_zero
-    }
-
-
 def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
     labels = list(dict.fromkeys(cells.series))
     columns = {"Model": labels}
@@ -100,13 +87,13 @@ def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
     for place, (rate, at_rate) in enumerate(cells.groupby("rate"), 1):
         groups = [at_rate[at_rate.series == label] for label in labels]
         columns[percent(rate)] = [accuracy_text(group) for group in groups]
-        marks |= marks_in(groups, place)
+        marks |= {(row, place): mark for row, mark in ranked(groups).items()}
     caption = (
         f"Test accuracy (%) on {panel} by perturbation rate: mean ± standard deviation over {seeds_text(cells)}. "
         f"{setting_text(cells)}"
     )
     if marks:
-        caption += f" Bold is the best; underlined is not distinguishable from it, by {PAIRED}."
+        caption += f" {marks_text(cells)}"
     return Table(name, caption, pd.DataFrame(columns), marks, headline=True)
 
 
