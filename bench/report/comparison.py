@@ -28,8 +28,14 @@ _REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "mar
 
 
 def comparison(section: Section, study: Results, palette: Palette) -> None:
-    cells, lines = with_panels(study.cells), study.merged("lines")
-    done, styles = finished(cells), palette.of(study)
+    cells, lines, styles = with_panels(study.cells), study.merged("lines"), palette.of(study)
+    if len(lines) == 1 and cells.groupby("dataset").attack.nunique().max() > 1:  # so the attacks are compared
+        (line,) = lines.values()
+        series = cells.series + " under " + cells.attack
+        cells = cells.assign(series=series, panel=with_panels(cells.assign(attack="")).panel)
+        lines = {label: line | {"model": label} for label in series.unique()}
+        styles = {label: palette.style(line["model"], variant) for variant, label in enumerate(lines)}
+    done = finished(cells)
     floors = [label for label in dict.fromkeys(cells.series) if lines[label]["floor"]]
     floor_note = f"Floors, which use no edges: {listing(floors)}. " if floors else ""
     if len(done):

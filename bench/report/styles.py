@@ -8,7 +8,7 @@ from bench.execution.results import Results
 # Okabe and Ito's colour-blind-safe set without its yellow, then Paul Tol's muted set.
 _COLOURS = (
     "#0072B2", "#009E73", "#D55E00", "#777777", "#E69F00", "#56B4E9", "#CC79A7", "#000000",
-    "#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#117733", "#CC6677",
+    "#332288", "#999933", "#882255", "#CC6677", "#AA4499", "#117733", "#44AA99",
 )  # fmt: skip
 _MARKERS = "os^DvPX*<>hp"
 _DASHES = ("-", "--", ":", "-.")

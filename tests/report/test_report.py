@@ -157,6 +157,11 @@ def test_a_small_run_has_no_empty_sections(cli):
     ]
 
 
+def test_one_model_under_several_attacks_makes_one_table(cli):
+    output = cli(f"run --dataset {TINY} --model gcn --attack dice,random --rate 0.1,0.2 --seeds 1")
+    assert output.count("by perturbation rate") == 1 and "gcn under dice" in output and "gcn under random" in output
+
+
 def test_a_caption_names_every_command_that_its_figure_needs(cli):
     other = f"{TINY}:seed=1"
     common = "--model gcn --rate 0,0.1 --seeds 1 --set epochs=2 --attack dice --jobs 0"
