@@ -24,17 +24,19 @@ class DegreeTest:
         self._degrees = degrees.copy()
         self._clean = _tail(clean_degrees).sum(axis=1, keepdims=True)
         self._current = _tail(degrees).sum(axis=1, keepdims=True)
+        self._clean_likelihood = _log_likelihood(self._clean)
+        self._tails = _tail(np.arange(len(degrees) + 1))  # by degree
 
     def _after(self, first: np.ndarray, second: np.ndarray, change: np.ndarray) -> np.ndarray:
         after = self._current
         for degrees in (self._degrees[first], self._degrees[second]):
-            after = after + _tail(degrees + change) - _tail(degrees)
+            after = after + self._tails.take(degrees + change, axis=1) - self._tails.take(degrees, axis=1)
         return after
 
     def ratio(self, first: np.ndarray, second: np.ndarray, change: np.ndarray) -> np.ndarray:
         """The likelihood ratio against the clean graph if each pair's degrees change by ±1."""
         after = self._after(first, second, change)
-        apart = _log_likelihood(self._clean) + _log_likelihood(after)
+        apart = self._clean_likelihood + _log_likelihood(after)
         return 2 * (apart - _log_likelihood(self._clean + after))
 
     def accept(self, first: int, second: int, change: int) -> bool:

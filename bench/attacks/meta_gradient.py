@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 import torch
+from scipy.linalg import get_blas_funcs
 from torch import Tensor
 
 from bench.attacks.surrogate import Surrogate
@@ -94,9 +95,10 @@ class MetaGradient:
     def _tile(self, rows: _Band, columns: _Band) -> np.ndarray:
         left, right = self._left[rows.start :][:TILE], self._right[columns.start :][:TILE]
         # A contiguous copy is transposed in blocks, several times faster than a strided sum.
-        tile = (columns.sparse @ rows.dense).T.contiguous()
-        tile += rows.sparse @ columns.dense
-        return tile.add_(torch.from_numpy(left @ right.T)).numpy()
+        tile = (mirrored := columns.sparse @ rows.dense).T.clone(memory_format=torch.contiguous_format)
+        tile += mirrored if rows is columns else rows.sparse @ columns.dense
+        gemm = get_blas_funcs("gemm", [left])  # adds left · rightᵀ in place
+        return gemm(1, right.T, left.T, 1, tile.numpy().T, trans_a=True, overwrite_c=True).T
 
     def _bands(self, panel: slice) -> list[_Band]:
         m = self._train_rows.shape[0]

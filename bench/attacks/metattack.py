@@ -67,22 +67,22 @@ class Metattack:
 
         def gain(first: np.ndarray, second: np.ndarray, score: np.ndarray) -> np.ndarray:
             keys = first * size + second
-            present = edge_keys[np.searchsorted(edge_keys, keys).clip(max=len(edges) - 1)] == keys
-            allowed = (first < second) & ~np.isin(keys, settled)
+            present = _among(keys, edge_keys)
+            allowed = (first < second) & ~_among(keys, settled)
             allowed &= ~present | (np.minimum(degrees[first], degrees[second]) > 1)
             allowed &= test.ratio(first, second, 1 - 2 * present) < CUTOFF
             return np.where(allowed, score * defended.weights(first, second), -np.inf)
 
         best = _Leaders(self._tactics.flips_per_step, gain)
         for row, column, scores in self.gradient(adjacency, defended).tiles():
-            band = edges[slice(*np.searchsorted(edges[:, 0], [row, row + TILE]))]
+            band = edges[slice(*edge_keys.searchsorted([row * size, (row + TILE) * size]))]
             inside = band[band[:, 1] // TILE == column // TILE] - [row, column]
             scores[tuple(inside.T)] *= -1  # removing an edge moves against the gradient
             best.offer(row, column, scores)
         if not len(best.pairs):
             raise NoFlipLeft(log)
         # Each pair passed the degree test alone; they must pass it together too.
-        changes = 1 - 2 * np.isin(best.pairs @ [size, 1], edge_keys)
+        changes = 1 - 2 * _among(best.pairs @ [size, 1], edge_keys)
         passed = [test.accept(i, j, change) for (i, j), change in zip(best.pairs, changes, strict=True)]
         return log.extended(best.pairs[passed])
 
@@ -93,6 +93,11 @@ class Metattack:
         rival = logits.masked_fill(self._targets > 0, -torch.inf).argmax(1)
         direction = torch.nn.functional.one_hot(rival, logits.shape[1]) - self._targets
         return direction * (1 - (logits * direction).sum(1, keepdim=True).tanh().square()) * self._shares
+
+
+def _among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """np.isin without its sort."""
+    return ascending.searchsorted(keys) != ascending.searchsorted(keys, "right")
 
 
 class _Leaders:
@@ -116,8 +121,9 @@ class _Leaders:
             rows = np.flatnonzero(peaks > floor)
             part = scores[rows]
             places, columns = np.divmod(np.flatnonzero((part > floor) & (part <= ceiling)), part.shape[1])
-            first, second = rows[places] + row, columns + column
-            self._merge(np.column_stack([first, second]), self._gain(first, second, part[places, columns]))
+            if len(places):
+                first, second = rows[places] + row, columns + column
+                self._merge(np.column_stack([first, second]), self._gain(first, second, part[places, columns]))
             ceiling = floor
 
     def _merge(self, pairs: np.ndarray, gains: np.ndarray) -> None:

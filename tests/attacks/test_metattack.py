@@ -102,7 +102,8 @@ class Pairs(np.ndarray):
 def test_the_degree_test_agrees_with_deeprobusts(graph):
     current = bench.attack(graph, 0.02, "random").adjacency.toarray().astype(float)
     clean, pairs = graph.adjacency.toarray().astype(float), np.argwhere(np.triu(np.ones((150, 150)), 1))
-    ratio = DegreeTest(clean.sum(1), current.sum(1)).ratio(*pairs.T, 1 - 2 * current[tuple(pairs.T)])
+    test = DegreeTest(clean.sum(1, int), current.sum(1, int))
+    ratio = test.ratio(*pairs.T, 1 - 2 * current[tuple(pairs.T)].astype(int))
     for cutoff in (CUTOFF, *np.quantile(ratio, [0.2, 0.7]) * 1.001):
         d_min = torch.tensor(2.0, dtype=torch.float64)
         allowed, _ = load("utils").likelihood_ratio_filter(
