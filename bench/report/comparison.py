@@ -29,7 +29,8 @@ _REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "mar
 
 def comparison(section: Section, study: Results, palette: Palette) -> None:
     cells, lines, styles = with_panels(study.cells), study.merged("lines"), palette.of(study)
-    if len(lines) == 1 and cells.groupby("dataset").attack.nunique().max() > 1:  # so the attacks are compared
+    compared_with_nothing = len(lines) == 1 and not study["published"]
+    if compared_with_nothing and cells.groupby("dataset").attack.nunique().max() > 1:  # then the attacks are compared
         (line,) = lines.values()
         series = cells.series + " under " + cells.attack
         cells = cells.assign(series=series, panel=with_panels(cells.assign(attack="")).panel)

@@ -162,6 +162,13 @@ def test_one_model_under_several_attacks_makes_one_table(cli):
     assert output.count("by perturbation rate") == 1 and "gcn under dice" in output and "gcn under random" in output
 
 
+def test_published_figures_stay_beside_one_model_under_several_attacks(paper_data, cli, monkeypatch):
+    drawn, draw = [], assets._draw
+    monkeypatch.setattr(assets, "_draw", lambda block: drawn.extend(block.data.series) or draw(block))
+    cli("run --study baselines --dataset cora --model gcn --attack default,dice --rate 0.05 --seeds 1 --jobs 0")
+    assert set(drawn) == {"gcn", "gcn, DeepRobust 0.2.11", "gcn, Jin et al. (2020)"}
+
+
 def test_a_caption_names_every_command_that_its_figure_needs(cli):
     other = f"{TINY}:seed=1"
     common = "--model gcn --rate 0,0.1 --seeds 1 --set epochs=2 --attack dice --jobs 0"
