@@ -1,11 +1,14 @@
 import hashlib
+import os
 import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from types import SimpleNamespace
 
 import pytest
 
+from bench.data import downloads
 from bench.data.attacked import count_flips
 from bench.data.catalogue import load_graph, published_attacks
 from bench.data.downloads import Source, data_folder, fetch
@@ -16,9 +19,32 @@ SOURCE = Source("g.npz", hashlib.sha256(b"graph").hexdigest(), "http://127.0.0.1
 
 
 @pytest.fixture
-def mirror(tmp_path, monkeypatch):
+def faults():
+    """What the mirror does to the next requests: an HTTP status, "hang up" or "cut short"."""
+    return []
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    monkeypatch.setattr(downloads, "time", SimpleNamespace(sleep=(seconds := []).append))
+    return seconds
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch, faults):
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not faults:
+                super().do_GET()
+            elif (fault := faults.pop(0)) != "hang up":
+                self.send_response(200 if fault == "cut short" else fault)
+                self.send_header("Content-Length", "5" if fault == "cut short" else "0")
+                if fault == 429:
+                    self.send_header("Retry-After", "7")
+                self.end_headers()
+
     (folder := tmp_path / "mirror").mkdir()
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("BENCH_MIRROR", f"http://127.0.0.1:{server.server_port}/")
         yield folder
@@ -40,6 +66,39 @@ def test_a_failed_download_names_the_way_out_and_leaves_nothing(mirror, served, 
         fetch(SOURCE)
     assert all(part in str(error.value) for part in ("g.npz", SOURCE.url, str(data_folder()), cause))
     assert not list(data_folder().iterdir())
+
+
+@pytest.mark.parametrize("fault, waited", [(429, [7, 7]), (503, [1, 3]), ("hang up", [1, 3]), ("cut short", [1, 3])])
+def test_a_passing_fault_is_waited_out(mirror, faults, pauses, fault, waited):
+    (mirror / "g.npz").write_bytes(b"graph")
+    faults += [fault] * 2
+    assert fetch(SOURCE).read_bytes() == b"graph"
+    assert pauses == waited
+
+
+@pytest.mark.parametrize("status, tries", [(500, 4), (404, 1)])
+def test_a_lasting_fault_is_given_up(mirror, faults, pauses, status, tries):
+    faults += [status] * 10
+    with pytest.raises(MissingData):
+        fetch(SOURCE)
+    assert len(faults) == 10 - tries
+
+
+def test_a_refused_connection_is_not_waited_for(pauses):
+    with pytest.raises(MissingData, match="ConnectionError"):
+        fetch(SOURCE)
+    assert not pauses
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize("umask, mode", [(0o022, 0o644), (0o077, 0o600)])
+def test_a_download_follows_the_umask(mirror, umask, mode):
+    (mirror / "g.npz").write_bytes(b"graph")
+    before = os.umask(umask)
+    try:
+        assert fetch(SOURCE).stat().st_mode & 0o777 == mode
+    finally:
+        os.umask(before)
 
 
 def test_a_different_file_of_the_same_name_is_refused_and_kept(mirror):
