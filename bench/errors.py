@@ -4,6 +4,7 @@ import difflib
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from zipfile import BadZipFile
 
 
@@ -36,7 +37,10 @@ def reading(source: object) -> Iterator[None]:
         raise type(error)(f"{source}: {error}") from None
     except UnicodeDecodeError as error:
         raise InputError(f"{source}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
+    except JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{source}: the file is truncated, or is not JSON ({where}: {error.msg}).") from None
     except (BadZipFile, EOFError, zlib.error) as error:
         raise InputError(f"{source}: the file is truncated or damaged ({error}). Copy it again.") from None
-    except (OSError, ValueError, MemoryError) as error:
+    except (OSError, ValueError, MemoryError, RecursionError) as error:
         raise InputError(f"{source}: cannot be read: {' '.join(str(error).split())}") from None

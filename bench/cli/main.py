@@ -32,6 +32,7 @@ def run(
     export: o.Export = False, dry_run: o.DryRun = False,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+    edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
 ) -> int:  # fmt: skip
     """Run studies, or compare models on graphs, and write the report."""
     from bench import workflow
@@ -64,6 +65,7 @@ def sensitivity(
     export: o.Export = False, dry_run: o.DryRun = False,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+    edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
 ) -> int:  # fmt: skip
     """Sweep parameters. By default those of RGSLA, on Cora at 25%, with 3 seeds."""
     from bench import workflow
@@ -85,6 +87,7 @@ def tune(
     dry_run: o.DryRun = False,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+    edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
 ) -> int:  # fmt: skip
     """Search for parameters on validation accuracy. Later runs in the same --out use them."""
     from bench import workflow
@@ -105,6 +108,7 @@ def attack(
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, dry_run: o.DryRun = False,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+    edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
 ) -> int:  # fmt: skip
     """Write attacked graphs. By default Metattack at 5 to 25%."""
     from bench import workflow
@@ -136,6 +140,7 @@ def data(
     split: o.Split = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
+    edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
 ) -> int:  # fmt: skip
     """Fetch, clean and describe graphs."""
     from bench.cli import display
@@ -144,8 +149,10 @@ def data(
 
     for name in o.items(names) or PAPER_GRAPHS:
         graph = load_graph(name, o.read_options(context.params))
-        splits = [find_split(graph, given) for given in o.items(split)] or [find_split(graph, None)]
+        splits = [find_split(graph, given) for given in o.splits(split)] or [find_split(graph, None)]
         display.graph(graph, splits, published_attacks(graph))
+        for warning in (warning for each in splits for warning in each.warnings):
+            print(f"  {warning}")
     return 0
 
 

@@ -8,7 +8,7 @@ from typer import Option
 from bench.errors import InputError
 
 if TYPE_CHECKING:
-    from bench.data.cleaning import ReadOptions
+    from bench.data.raw import ReadOptions
     from bench.experiments.choices import Choices
     from bench.experiments.session import Setup
 
@@ -22,9 +22,9 @@ Texts = list[str] | None
 
 Dataset = Annotated[Texts, option("Names or paths. Lists are comma-separated everywhere.", "LIST")]
 Model = Annotated[Texts, option("Names, file.py:Class or package.module:Class.", "LIST")]
-Attack = Annotated[Texts, option("metattack-published, metattack, adaptive, dice, random, or an .npz.", "LIST")]
+Attack = Annotated[Texts, option("metattack-published, metattack, adaptive, dice, random, or a file.", "LIST")]
 Rate = Annotated[Texts, option("Shares of the edges to flip: 0.25 or 25%.", "LIST")]
-Split = Annotated[Texts, option("Seeds for 10/10/80 splits, or JSON files. Default: the graph's own, else 0.", "LIST")]
+Split = Annotated[Texts, option("Seeds for 10/10/80 splits, or files. Default: the graph's own, else 0.", "LIST")]
 Seeds = Annotated[int | None, option("Run seeds 0 to N − 1.", "N")]
 Params = Annotated[str | None, option("tuned (where tuned values exist; the default) or default.", "KIND")]
 Set = Annotated[
@@ -41,8 +41,14 @@ Export = Annotated[bool, option("Also write predictions and learned graphs.", No
 DryRun = Annotated[bool, option("Only count the jobs and estimate the time.", None, _WHERE, "--dry-run")]
 
 IdColumn = Annotated[str | None, option("The column of nodes.csv that edges refer to.", "NAME", _READ)]
-LabelColumn = Annotated[str | None, option("The column that holds the classes.", "NAME", _READ)]
-FeatureColumns = Annotated[Texts, option("Default: all other columns. none: no features.", "LIST", _READ)]
+LabelColumn = Annotated[str | None, option("The column, key or attribute that holds the classes.", "NAME", _READ)]
+FeatureColumns = Annotated[
+    Texts, option("Columns, keys or attributes. Default: all other columns. none: no features.", "LIST", _READ)
+]
+EdgeKey = Annotated[str | None, option("The key that holds the edges, in a file of arrays.", "NAME", _READ)]
+DropUnknownEdges = Annotated[
+    bool, option("Drop edges that name a node which is not listed.", None, _READ, "--drop-unknown-edges")
+]
 KeepAllNodes = Annotated[bool, option("Keep nodes outside the largest component.", None, _READ, "--keep-all-nodes")]
 ScaleFeatures = Annotated[
     bool, option("Divide each feature by its largest magnitude.", None, _READ, "--scale-features")
@@ -58,13 +64,18 @@ def items(texts: Texts) -> list[str]:
 
 
 def read_options(given: dict[str, Any]) -> "ReadOptions":
-    from bench.data.cleaning import ReadOptions
+    from bench.data.raw import ReadOptions
 
     columns = items(given["feature_columns"])
     features = [] if [column.lower() for column in columns] == ["none"] else columns or None
-    return ReadOptions(
-        given["id_column"], given["label_column"], features, given["keep_all_nodes"], given["scale_features"]
-    )
+    names = ("id_column", "label_column", "keep_all_nodes", "scale_features", "edge_key", "drop_unknown_edges")
+    return ReadOptions(feature_columns=features, **{name: given[name] for name in names})
+
+
+def splits(texts: Texts) -> list[str]:
+    from bench.data.split_files import whole_split
+
+    return list(dict.fromkeys(map(whole_split, items(texts))))
 
 
 def choices(given: dict[str, Any]) -> "Choices":
@@ -81,7 +92,7 @@ def choices(given: dict[str, Any]) -> "Choices":
         datasets=items(given["dataset"]),
         models=items(given["model"]),
         attacks=items(given["attack"]),
-        splits=items(given["split"]),
+        splits=splits(given["split"]),
         rates=items(given["rate"]),
         seeds=given.get("seeds"),
         params=given.get("params") and given["params"].lower(),

@@ -1,25 +1,33 @@
-"""Attacked graphs as files: SciPy's sparse format, with the split and the provenance beside the matrix."""
+"""Attacked graphs as files, and whether one belongs to a graph and a split."""
 
 import io
 import json
 import re
+import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pooch
 import scipy.sparse as sp
 
-from bench.data.catalogue import PAPER_GRAPHS, has_published_attack
-from bench.data.downloads import sources
+from bench.data.attacked_edges import attacked_edges, open_pairs, shared_edges
+from bench.data.catalogue import split_if_published
 from bench.data.graph import Attacked, Graph, Split
-from bench.data.matrices import undirected
-from bench.data.readers.npz import Archive, open_npz
-from bench.data.splits import KEYS, checked_split, find_split
-from bench.errors import InputError
+from bench.data.matrices import pairs_of
+from bench.data.notes import Notes, listed
+from bench.data.readers.container import Container
+from bench.data.readers.files import ARRAY_SUFFIXES, open_arrays, refuse_pickle
+from bench.data.readers.mat import count_from_zero
+from bench.data.readers.parts import own_split
+from bench.data.split_files import part_files, read_split
+from bench.data.split_rules import checked_split
+from bench.errors import InputError, reading
 from bench.files import write
 from bench.hashing import digest
 
 FORMAT = 1
+_ENOUGH_FLIPS = 10  # to tell where an attack was aimed
 
 
 def budget(graph: Graph, rate: float) -> int:
@@ -32,6 +40,7 @@ def count_flips(graph: Graph, adjacency: sp.csr_array) -> int:
 
 
 def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
+    """In SciPy's sparse format, with the split and the provenance beside the matrix."""
     matrix, split = attacked.adjacency, attacked.split
     provenance = attacked.provenance | {
         "format": FORMAT,
@@ -53,53 +62,93 @@ def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
 
 def read_attacked(path: Path, graph: Graph, split: Split | None = None) -> Attacked:
     """An attacked adjacency of `graph`. It must have been aimed at `split`, as far as that can be known."""
-    with open_npz(path) as archive:
-        adjacency = _adjacency(archive, graph)
-        provenance = json.loads(str(archive["provenance"])) if "provenance" in archive.keys else {}
-        if provenance.get("format", FORMAT) > FORMAT:
-            raise InputError("a newer rgsla-bench wrote it. Upgrade to read it.")
-        if provenance.get("clean_edges", digest(graph.adjacency)) != digest(graph.adjacency):
+    notes = Notes()
+    with reading(path):
+        container = _open(path, graph, notes)
+        provenance = _provenance(container)
+        adjacency = attacked_edges(container, graph, notes)
+        if "clean_edges" not in provenance:
+            _check_overlap(adjacency, graph, notes)
+        elif provenance["clean_edges"] != digest(graph.adjacency):
             raise InputError(f"it is an attack on {provenance.get('dataset')}, whose edges are not {graph.name}'s.")
-        checksum = pooch.file_hash(str(path))
-        if KEYS[0] in archive.keys:
-            carried = checked_split(provenance.get("split", path.stem), [archive[key] for key in KEYS], graph.labels)
-            if split is not None and split.digest != carried.digest:
-                raise InputError(f"it was aimed at another split than {split.name}. Leave --split out to use its own.")
-            split = split or carried
-        elif split is None and graph.split is None:
+        carried = _carried_split(path, container, provenance.get("split", path.stem), graph, notes)
+        if carried and split and split.digest != carried.digest:
+            raise InputError(f"it was aimed at another split than {split.name}. Leave --split out to use its own.")
+        if known := carried or split_if_published(graph, adjacency, split):
+            split = split or known
+        elif split := split or graph.split:
+            _check_aim(adjacency, graph, split, notes)
+        else:
             raise InputError("it does not say which split it was aimed at. Give that split with --split FILE.")
-        split = split or find_split(graph, None)
-        is_published = any(source.sha256 == checksum for source in sources().values())
-        if (
-            is_published
-            and graph.name in PAPER_GRAPHS
-            and graph.split
-            and graph.split.name == "published"
-            and not has_published_attack(graph, split)
-        ):
-            raise InputError(f"it was aimed at the published split, not at {split.name}. Leave --split out.")
+        if unused := [key for key in container.unused() if key != "node_ids"]:
+            notes.warn(f"Not used: {listed(map(repr, unused))}.")
+        origin = {"file": path.name, "sha256": pooch.file_hash(str(path))}
     # Files that differ only in a closing number, as in mine_0.05 and mine_0.1, make one curve.
     name = provenance.get("attack") or re.sub(r"[_-]?[\d.]+%?$", "", path.stem) or "attack"
     rate = _rate(graph, count_flips(graph, adjacency))
-    return Attacked(f"{name} (file)", rate, adjacency, split, {"file": path.name, "sha256": checksum})
+    warnings = tuple(f"{path.name}: {line}" for line in notes.warnings)
+    return Attacked(f"{name} (file)", rate, adjacency, split, origin, warnings)
 
 
-def _adjacency(archive: Archive, graph: Graph) -> sp.csr_array:
-    size = graph.n_nodes
-    shape = tuple(archive["adj_shape" if "adj_shape" in archive.keys else "shape"].ravel().tolist())
-    if shape != (size, size):
+def _open(path: Path, graph: Graph, notes: Notes) -> Container:
+    refuse_pickle(path)
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv", ".txt"):
+        return open_pairs(path, graph, notes)
+    if suffix not in ARRAY_SUFFIXES and not zipfile.is_zipfile(path):
+        raise InputError(f"not a form that can be read. Give {', '.join(ARRAY_SUFFIXES)}, or pairs in a .csv or .txt.")
+    container = open_arrays(path)
+    if suffix == ".mat":
+        count_from_zero(container, graph.n_nodes)
+    return container
+
+
+def _provenance(container: Container) -> dict[str, Any]:
+    key = container.named("provenance")
+    provenance = json.loads(str(container.take(key))) if key else {}
+    if not isinstance(provenance, dict):
+        return {}
+    if provenance.get("format", FORMAT) > FORMAT:
+        raise InputError("a newer rgsla-bench wrote it. Upgrade to read it.")
+    return provenance
+
+
+def _carried_split(path: Path, container: Container, name: str, graph: Graph, notes: Notes) -> Split | None:
+    """The split in the file, or beside it as in NAME_idx_train.npy."""
+    if parts := own_split(container, graph.n_nodes, notes):
+        return checked_split(name, parts, graph.labels)
+    for pattern, files in part_files(path.parent).items():
+        if re.fullmatch(rf"{re.escape(path.stem)}[_.-](idx_)?\*(_idx)?\.npy", pattern):
+            return read_split(files[0], graph)
+    return None
+
+
+def _check_overlap(adjacency: sp.csr_array, graph: Graph, notes: Notes) -> None:
+    shared, flips = shared_edges(adjacency, graph), count_flips(graph, adjacency)
+    if shared < graph.n_edges / 2 and adjacency.nnz // 2 > 2 * shared:
         raise InputError(
-            f"its matrix has shape {shape}, but {graph.name} has {size:,} nodes after cleaning. "
-            "If it is an attack on the whole graph, add --keep-all-nodes."
+            f"it keeps only {shared:,} of the {graph.n_edges:,} edges of {graph.name}, so its nodes are in another "
+            "order, or it is another graph. Save it in the graph's order; a list of flips goes under the key flips."
         )
-    if "row" in archive.keys:
-        matrix = sp.coo_array((archive["data"], (archive["row"], archive["col"])), shape)
-    else:
-        matrix = sp.coo_array(archive.csr("adj_", ""))  # a CSC matrix reads as its transpose, which is as good
-    if not np.isin(matrix.data, (0, 1)).all():
-        raise InputError("its matrix holds values other than 0 and 1, so flips cannot be counted.")
-    first, second = matrix.nonzero()
-    return undirected(first, second, size)
+    if flips > graph.n_edges / 2:
+        notes.warn(f"It flips {flips:,} pairs in a graph of {graph.n_edges:,} edges. Are its nodes in the same order?")
+    if not flips:
+        notes.warn(f"It flips nothing: these are the clean edges of {graph.name}.")
+
+
+def _check_aim(adjacency: sp.csr_array, graph: Graph, split: Split, notes: Notes) -> None:
+    """Poisoning concentrates on the training nodes, so its flips show whether these are the ones."""
+    flips = pairs_of(sp.csr_array(adjacency != graph.adjacency))
+    if len(flips) < _ENOUGH_FLIPS:
+        return
+    share = np.isin(flips, split.train).any(axis=1).mean()
+    by_chance = 1 - (1 - len(split.train) / graph.n_nodes) ** 2
+    if share < (by_chance + 1) / 2:
+        notes.warn(
+            f"Only {share:.0%} of its flips touch a training node of split {split.name} ({by_chance:.0%} would by "
+            "chance), where nearly all of Metattack's do. If it was aimed at another split, it looks weaker than it "
+            "is: give that one with --split."
+        )
 
 
 def _rate(graph: Graph, flips: int) -> float:

@@ -1,54 +1,21 @@
 """From what a reader found to a Graph, with a note for each thing that changed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from bench.data.graph import UNLABELLED, Graph
+from bench.data.graph import UNLABELLED, Graph, Split
 from bench.data.matrices import canonical, row_indices, undirected, with_values
-from bench.data.splits import SMALLEST_CLASS, checked_split
+from bench.data.notes import Notes
+from bench.data.raw import Raw, ReadOptions, check_size
+from bench.data.split_rules import KEYS, SMALLEST_CLASS, checked_split
 from bench.errors import InputError
 
-MAX_NODES = 250_000
-MAX_FEATURES = 1_000_000
 _LARGE_FEATURE = 100
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read and clean a user's graph. The columns apply to tables alone."""
-
-    id_column: str | None = None
-    label_column: str | None = None
-    feature_columns: Sequence[str] | None = None
-    keep_all_nodes: bool = False
-    scale_features: bool = False
-
-
-@dataclass(frozen=True)
-class Raw:
-    """A graph as a reader found it."""
-
-    edges: np.ndarray  # [entries, 2] node positions
-    labels: np.ndarray  # whole numbers, negative for none; or text, empty for none
-    features: Any = None
-    weights: np.ndarray | None = None
-    node_ids: Sequence[Any] | None = None
-    class_names: Sequence[Any] | None = None
-    split: Sequence[np.ndarray] | None = None  # training, validation and test positions
-    notes: Sequence[str] = ()
-
-
-def check_size(nodes: int, features: int = 0) -> None:
-    if nodes > MAX_NODES or features > MAX_FEATURES:
-        raise InputError(
-            f"{nodes:,} nodes and {features:,} features are past the limits of {MAX_NODES:,} and "
-            f"{MAX_FEATURES:,}. Use a subgraph or fewer features."
-        )
+_MANY_NODES = 0.05  # as a share of all
 
 
 def clean(name: str, raw: Raw, options: ReadOptions) -> Graph:
@@ -58,7 +25,7 @@ def clean(name: str, raw: Raw, options: ReadOptions) -> Graph:
     size = len(raw.labels)
     check_size(size)
     ids = _node_ids(raw.node_ids, size)
-    notes = [*raw.notes, f"Read {size:,} nodes and {len(raw.edges):,} edge entries."]
+    notes = Notes(list(raw.notes.lines), list(raw.notes.warnings))
     features = _features(raw.features, ids)
     adjacency = _adjacency(raw, size, notes)
     kept = _component(adjacency, options.keep_all_nodes, notes)
@@ -66,13 +33,18 @@ def clean(name: str, raw: Raw, options: ReadOptions) -> Graph:
     if features is not None:
         features = _scaled(features[kept], options.scale_features, notes)
     else:
-        notes.append("No features: models get identity features, and RGSLA compares adjacency rows.")
-    split = None
-    if raw.split is not None:
-        parts = [np.flatnonzero(np.isin(kept, part) & (labels != UNLABELLED)) for part in raw.split]
-        split = checked_split("own", parts, labels)
-    adjacency = canonical(adjacency[kept][:, kept])
-    return Graph(name, adjacency, features, labels, ids[kept], class_names, split, tuple(notes))
+        notes.warn("No features: models get identity features, and RGSLA compares adjacency rows.")
+    split = None if raw.split is None else _split(raw.split, size, kept, labels, notes)
+    return Graph(
+        name, canonical(adjacency[kept][:, kept]), features, labels, ids[kept], class_names, split,
+        notes=tuple(notes.lines), warnings=tuple(notes.warnings),
+        kept=np.isin(np.arange(size), kept) if len(kept) < size else None,
+    )  # fmt: skip
+
+
+def largest_component(adjacency: sp.csr_array) -> np.ndarray:
+    component = connected_components(adjacency)[1]
+    return np.flatnonzero(component == np.bincount(component).argmax())
 
 
 def _node_ids(given: Sequence[Any] | None, size: int) -> np.ndarray:
@@ -103,10 +75,11 @@ def _features(given: Any, ids: np.ndarray) -> sp.csr_array | None:
     return None if is_identity or not features.nnz else features
 
 
-def _adjacency(raw: Raw, size: int, notes: list[str]) -> sp.csr_array:
+def _adjacency(raw: Raw, size: int, notes: Notes) -> sp.csr_array:
     edges = raw.edges
     if edges.ndim != 2 or edges.shape[1] != 2:
         raise InputError(f"edges have shape {edges.shape}; give one pair of nodes for each edge.")
+    notes.add(f"Read {size:,} nodes and {len(edges):,} edge entries.")
     if edges.dtype.kind not in "iuf":
         raise InputError(f"edges must be node positions, not {edges.dtype}.")
     for entry, end in np.argwhere(~((edges >= 0) & (edges < size) & (edges % 1 == 0)))[:1]:
@@ -117,7 +90,7 @@ def _adjacency(raw: Raw, size: int, notes: list[str]) -> sp.csr_array:
             raise InputError(f"edge {np.isfinite(raw.weights).argmin()} has no finite weight.")
         edges = edges[raw.weights != 0]
         if weighted := np.count_nonzero(raw.weights != 1):
-            notes.append(f"Ignored {weighted:,} weights other than 1; a weight of 0 is no edge.")
+            notes.warn(f"Ignored {weighted:,} weights other than 1; a weight of 0 is no edge.")
     loops = edges[:, 0] == edges[:, 1]
     directed = len(np.unique(edges[~loops] @ [size, 1]))
     adjacency = undirected(edges[:, 0], edges[:, 1], size)
@@ -128,21 +101,36 @@ def _adjacency(raw: Raw, size: int, notes: list[str]) -> sp.csr_array:
         "Merged {:,} duplicate entries.": (~loops).sum() - directed,
         "Made {:,} one-way edges undirected.": adjacency.nnz - directed,
     }
-    notes += [text.format(count) for text, count in changes.items() if count]
+    for text, count in changes.items():
+        if count:
+            notes.add(text.format(count))
     return adjacency
 
 
-def _component(adjacency: sp.csr_array, keep_all: bool, notes: list[str]) -> np.ndarray:
-    component = connected_components(adjacency)[1]
-    largest = np.flatnonzero(component == np.bincount(component).argmax())
-    if outside := len(component) - len(largest):
+def _component(adjacency: sp.csr_array, keep_all: bool, notes: Notes) -> np.ndarray:
+    size, largest = adjacency.shape[0], largest_component(adjacency)
+    if outside := size - len(largest):
         edges = (adjacency.nnz - adjacency[largest].nnz) // 2
         what = f"{outside:,} nodes and {edges:,} edges outside the largest component"
-        notes.append(f"Kept {what}." if keep_all else f"Dropped {what} (--keep-all-nodes keeps them).")
-    return np.arange(len(component)) if keep_all else largest
+        if keep_all:
+            notes.add(f"Kept {what}.")
+        else:
+            say = notes.warn if outside > _MANY_NODES * size else notes.add
+            say(f"Dropped {what}, leaving {len(largest):,} of {size:,} (--keep-all-nodes keeps them).")
+    return np.arange(size) if keep_all else largest
 
 
-def _classes(raw: Raw, kept: np.ndarray, notes: list[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+def _split(given: Sequence[np.ndarray], size: int, kept: np.ndarray, labels: np.ndarray, notes: Notes) -> Split:
+    for key, part in zip(KEYS, given, strict=True):
+        for node in part[(part < 0) | (part >= size)][:1]:
+            raise InputError(f"{key} holds {node}, but nodes run from 0 to {size - 1}.")
+    parts = [np.flatnonzero(np.isin(kept, part) & (labels != UNLABELLED)) for part in given]
+    if lost := sum(len(np.unique(part)) for part in given) - sum(map(len, parts)):
+        notes.add(f"The graph's own split loses {lost:,} nodes that were dropped or have no label.")
+    return checked_split("own", parts, labels)
+
+
+def _classes(raw: Raw, kept: np.ndarray, notes: Notes) -> tuple[np.ndarray, tuple[str, ...]]:
     given = raw.labels[kept]
     if given.dtype.kind in "biuf":
         given = given.astype(np.float64)
@@ -164,19 +152,19 @@ def _classes(raw: Raw, kept: np.ndarray, notes: list[str]) -> tuple[np.ndarray, 
     if counts.max() == 1:
         raise InputError("no two nodes share a label. Is this the column that holds the classes?")
     if not known.all():
-        notes.append(f"{(~known).sum():,} nodes have no label; they pass messages but are in no split.")
+        notes.add(f"{(~known).sum():,} nodes have no label; they pass messages but are in no split.")
     if small := [f"{name!r} ({n})" for name, n in zip(names, counts, strict=True) if n < SMALLEST_CLASS]:
-        notes.append(f"Classes too small to stratify, which seeded splits pool: {', '.join(small[:10])}.")
+        notes.add(f"Classes too small to stratify, which seeded splits pool: {', '.join(small[:10])}.")
     labels = np.full(len(kept), UNLABELLED)
     labels[known] = codes
     return labels, names
 
 
-def _scaled(features: sp.csr_array, scale: bool, notes: list[str]) -> sp.csr_array:
+def _scaled(features: sp.csr_array, scale: bool, notes: Notes) -> sp.csr_array:
     peaks = abs(features).max(axis=0).toarray().ravel()
     if scale:
-        notes.append("Divided each feature by its largest magnitude.")
+        notes.add("Divided each feature by its largest magnitude.")
         return canonical(with_values(features, features.data / peaks[features.indices]))
     if peaks.max() > _LARGE_FEATURE:
-        notes.append(f"Features reach {peaks.max():,.0f}, which trains badly; --scale-features rescales them.")
+        notes.warn(f"Features reach {peaks.max():,.0f}, which trains badly; --scale-features rescales them.")
     return canonical(features)

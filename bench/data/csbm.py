@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from bench.data.cleaning import MAX_FEATURES, MAX_NODES, Raw, ReadOptions, clean
+from bench.data.cleaning import clean
 from bench.data.graph import Graph
+from bench.data.notes import Notes
+from bench.data.raw import MAX_FEATURES, MAX_NODES, Raw, ReadOptions
 from bench.errors import InputError, unknown
 
 NAME = "csbm"
@@ -76,5 +78,5 @@ def generate(settings: Settings, name: str = NAME) -> Graph:
     features = sp.csr_array((np.ones(len(words)), (authors, words)), (size, settings.features)).sign()
 
     described = ", ".join(f"{key} {value}" for key, value in dataclasses.asdict(settings).items())
-    raw = Raw(np.column_stack([starts, ends]), labels, features, notes=[f"Synthetic: {described}."])
+    raw = Raw(np.column_stack([starts, ends]), labels, features, notes=Notes([f"Synthetic: {described}."]))
     return dataclasses.replace(clean(name, raw, ReadOptions(keep_all_nodes=True)), synthetic=True)

@@ -20,6 +20,7 @@ class Split:
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
+    warnings: tuple[str, ...] = ()  # about how its file was read
 
     @cached_property
     def digest(self) -> str:
@@ -39,6 +40,8 @@ class Graph:
     split: Split | None = None  # the source's own
     notes: tuple[str, ...] = ()  # what was read, and what cleaning did
     synthetic: bool = False
+    warnings: tuple[str, ...] = ()  # those of the notes that can change what a result means
+    kept: np.ndarray | None = None  # a mask over the source's nodes, if cleaning dropped any
 
     @property
     def n_nodes(self) -> int:
@@ -80,6 +83,7 @@ class Attacked:
     adjacency: sp.csr_array
     split: Split
     provenance: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # doubts that it belongs to this graph and split
 
     @cached_property
     def digest(self) -> str:

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 import bench
 from bench.data.attacked import read_attacked, save_attacked
 from bench.data.catalogue import load_graph
-from bench.data.cleaning import Raw, ReadOptions, clean
+from bench.data.cleaning import clean
+from bench.data.raw import Raw, ReadOptions
 from bench.data.splits import find_split
 from bench.errors import InputError
 from bench.experiments.about import describe_graph

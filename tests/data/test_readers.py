@@ -224,6 +224,11 @@ def test_a_real_deeprobust_dataset(paper_data):
         ("cornell", "", "183 nodes, 277 edges, 1,703 features, 5 classes"),
         ("cornell", "--keep-all-nodes", "195 nodes, 283 edges, 1,703 features, 5 classes"),
         ("twitch-ptbr", "--id-column new_id --label-column mature", "1,912 nodes, 31,299 edges, 3 features, 2 classes"),
+        ("musae-ptbr", "", "1,912 nodes, 31,299 edges, 3,169 features, 2 classes"),
+        ("geom-gcn-texas", "", "183 nodes, 279 edges, 1,703 features, 5 classes"),
+        ("texas.mat", "", "183 nodes, 279 edges, 1,703 features, 5 classes"),
+        ("grb-cora", "--keep-all-nodes", "2,680 nodes, 5,148 edges, 302 features, 7 classes"),
+        ("polbooks.gml", "", "105 nodes, 441 edges, no features, 3 classes"),
     ],
 )
 def test_samples_go_through_attack_training_and_report(samples, cli, name, options, counts):

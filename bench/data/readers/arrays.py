@@ -1,4 +1,4 @@
-"""Graphs from arrays, and what the readers of array files share."""
+"""Graphs from arrays, in memory or under the keys of a file."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,64 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from bench.data.cleaning import Raw, check_size
+from bench.data.notes import Notes, listed
+from bench.data.raw import Raw, ReadOptions, check_size
+from bench.data.readers.container import Container, Pickled
+from bench.data.readers.parts import own_split
+from bench.data.readers.values import adjacency_entries, as_array, as_pairs, flat_labels, is_matrix
 from bench.errors import InputError
-
-
-def as_array(value: Any) -> Any:
-    """NumPy or SciPy from those, from torch or from lists."""
-    if value is None or sp.issparse(value):
-        return value
-    if not hasattr(value, "detach"):
-        return np.asarray(value)
-    tensor = value.detach().cpu()
-    if tensor.is_floating_point():
-        tensor = tensor.float()
-    if str(tensor.layout) == "torch.strided":
-        return tensor.numpy()
-    entries = tensor.to_sparse_coo().coalesce()
-    return sp.coo_array((entries.values().numpy(), tuple(entries.indices().numpy())), tuple(entries.shape))
-
-
-def flat_labels(labels: Any) -> np.ndarray:
-    """One label a node, from a vector, a column or one-hot rows."""
-    labels = as_array(labels)
-    labels = labels.toarray() if sp.issparse(labels) else labels
-    if labels.dtype == object:  # as pandas gives them, with None or NaN for no label
-        missing = np.array([label is None or label != label for label in labels.ravel()])
-        labels = np.where(missing.reshape(labels.shape), "", labels).astype(str)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        return labels[:, 0]
-    if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and labels.sum(axis=1).max() == 1:
-        return np.where(labels.any(axis=1), labels.argmax(axis=1), -1)
-    return labels
-
-
-def adjacency_entries(adjacency: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The [entries, 2] positions and the weights of a dense or sparse adjacency matrix."""
-    if adjacency.ndim == 2:
-        check_size(adjacency.shape[0])
-    if adjacency.shape != (size, size):
-        raise InputError(f"the adjacency matrix has shape {adjacency.shape}, but there are {size:,} labels.")
-    entries = sp.coo_array(adjacency)
-    return np.column_stack([entries.row, entries.col]), entries.data
-
-
-def first_split(masks: Sequence[Any], size: int, notes: list[str]) -> list[np.ndarray] | None:
-    """Positions from training, validation and test masks of shape [n], [splits, n] or [n, splits]."""
-    if all(mask is None for mask in masks):
-        return None
-    if any(mask is None for mask in masks):
-        notes.append("Ignored the file's split, which lacks a training, validation or test mask.")
-        return None
-    arrays = [as_array(mask) for mask in masks]
-    for mask in arrays:
-        if mask.ndim > 2 or size not in mask.shape or not mask.size:
-            raise InputError(f"a split mask has shape {mask.shape}, but there are {size:,} nodes.")
-    stacks = [np.atleast_2d(mask if mask.shape[-1] == size else mask.T) for mask in arrays]
-    if len(stacks[0]) > 1:
-        notes.append(f"Took the first of the file's {len(stacks[0])} splits as the graph's own.")
-    return [np.flatnonzero(stack[0]) for stack in stacks]
 
 
 def from_arrays(adjacency: Any, features: Any, labels: Any, split: Sequence[Any] | None = None) -> Raw:
@@ -76,3 +24,65 @@ def from_deeprobust(dataset: Any) -> Raw:
     return from_arrays(
         dataset.adj, dataset.features, dataset.labels, [dataset.idx_train, dataset.idx_val, dataset.idx_test]
     )
+
+
+def from_container(container: Container, options: ReadOptions) -> Raw:
+    notes = Notes()
+    edge_key = _chosen(container, options.edge_key, notes) or container.require("edges")
+    label_key = _chosen(container, options.label_column, notes) or container.require("labels")
+    feature_keys = _feature_keys(container, options.feature_columns, notes)
+    if label_key in feature_keys:
+        raise InputError(f"{label_key!r} cannot be both the labels and features.")
+    check_size(max(container.stored[label_key].shape, default=0))
+    for key in feature_keys:
+        check_size(*container.stored[key].shape[:2] or [0])
+    notes.add(f"Edges from {edge_key!r}, labels from {label_key!r}, features from {listed(map(repr, feature_keys))}.")
+
+    labels = np.atleast_1d(flat_labels(container.take(label_key)))
+    given = as_array(container.take(edge_key))
+    if is_matrix(given):
+        edges, weights = adjacency_entries(given, len(labels))
+    else:
+        edges, weights = as_pairs(given, edge_key), as_array(container.take(container.find("weights")))
+        if weights is not None and weights.shape != edges.shape[:1]:
+            raise InputError(f"the edge weights have shape {weights.shape}, but the edges {edges.shape}.")
+    features = _side_by_side({key: as_array(container.take(key)) for key in feature_keys}, len(labels))
+    ids = _names(container, _chosen(container, options.id_column, notes) or container.find("ids"))
+    class_names = _names(container, container.find("class names"))
+    split = own_split(container, len(labels), notes)
+    container.warn_of_unused(notes)
+    return Raw(edges, labels, features, weights, ids, class_names, split, notes)
+
+
+def _chosen(container: Container, name: str | None, notes: Notes) -> str | None:
+    """An option applies to every graph of a command, so one that does not fit this file is no error."""
+    key = container.named(name) if name else None
+    if name and key is None:
+        notes.warn(f"There is no key {name!r} to choose; the file has {container}.")
+    return key
+
+
+def _feature_keys(container: Container, names: Sequence[str] | None, notes: Notes) -> list[str]:
+    keys = [key for name in names or () if (key := _chosen(container, name, notes))]
+    if keys or (names is not None and not names):
+        return keys
+    usual = container.find("features")
+    return [usual] if usual else []
+
+
+def _side_by_side(arrays: dict[str, Any], size: int) -> Any:
+    blocks = {key: array.reshape(-1, 1) if array.ndim == 1 else array for key, array in arrays.items()}
+    if len(blocks) < 2:
+        return next(iter(blocks.values()), None)
+    for key, block in blocks.items():
+        if block.ndim != 2 or block.shape[0] != size or block.dtype.kind not in "biuf":
+            raise InputError(f"{key!r} is no feature: it must hold numbers for each of the {size:,} nodes.")
+    return sp.hstack([sp.csr_array(block.astype(np.float64)) for block in blocks.values()], format="csr")
+
+
+def _names(container: Container, key: str | None) -> Any:
+    """Names are optional, so pickled ones are passed over."""
+    try:
+        return None if key is None else np.ravel(as_array(container.take(key)))
+    except Pickled:
+        return None

@@ -1,98 +1,85 @@
-"""NumPy archives. Pickled keys are never loaded."""
+"""NumPy's .npz and .npy. What is pickled in them is never loaded."""
 
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from bench.data.cleaning import Raw, check_size
-from bench.data.readers.arrays import adjacency_entries, first_split, flat_labels
-from bench.errors import InputError, reading
+from bench.data.raw import check_size
+from bench.data.readers.container import Container, Pickled, Stored
+from bench.errors import InputError
 
-_PARTS = ("data", "indices", "indptr", "shape")
-
-
-class Archive:
-    """The arrays of an .npz, under their keys in lower case."""
-
-    def __init__(self, file: Any) -> None:
-        self._file = file
-        self.keys = {key.lower(): key for key in file.files}
-
-    def get(self, *keys: str) -> Any:
-        """The first of these that is there, or None."""
-        return next((self[key] for key in keys if key in self.keys), None)
-
-    def __getitem__(self, key: str) -> Any:
-        if key not in self.keys:
-            raise InputError(f"there is no key {key!r}; it has {', '.join(self.keys) or 'none'}.")
-        try:
-            return self._file[self.keys[key]]
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
-            raise _Pickled(f"{key!r} is pickled, which is unsafe to load. Save it as a plain array.") from None
-
-    def text(self, key: str) -> Any:
-        """Names are optional, so pickled ones are passed over."""
-        try:
-            return self.get(key)
-        except _Pickled:
-            return None
-
-    def csr(self, *prefixes: str) -> sp.csr_array | None:
-        for prefix in prefixes:
-            if any(prefix + part in self.keys for part in _PARTS):
-                shape = self[prefix + "shape"].ravel().tolist()
-                if len(shape) != 2:
-                    raise InputError(f"{prefix}shape is {shape}, not rows and columns.")
-                check_size(*shape)
-                try:
-                    matrix = sp.csr_array(tuple(self[prefix + part] for part in _PARTS[:3]), tuple(shape))
-                    matrix.check_format()
-                except (ValueError, TypeError) as error:
-                    raise InputError(f"{prefix}* is not a CSR matrix of shape {shape}: {error}") from None
-                return matrix
-        return None
+_SPARSE_PARTS = ("data", "indices", "indptr", "row", "col", "shape", "format", "_is_array")
+_UNSAFE = "which is unsafe to load. Save it as a plain array."
+_OWN_KEYS = (
+    "adj_*", "adj_matrix.*", "edges", "node_labels", "labels", "attr_*", "attr_matrix.*", "node_features",
+    "attr_matrix", "features",
+)  # fmt: skip
 
 
-class _Pickled(InputError):
-    pass
+def open_npy(path: Path) -> Container:
+    with path.open("rb") as file:
+        shape, _, dtype = _header(file)
+    if dtype.hasobject:
+        raise Pickled(f"it is pickled, {_UNSAFE}")
+    return Container({path.stem: Stored(shape, partial(_load, path, None))})
 
 
-@contextmanager
-def open_npz(path: Path) -> Iterator[Archive]:
-    with reading(path):
-        if not zipfile.is_zipfile(path):
-            raise InputError("the file is truncated, or is not an .npz archive.")
-        with np.load(path, allow_pickle=False) as file:
-            yield Archive(file)
+def open_npz(path: Path) -> Container:
+    """The keys of a sparse matrix become one: `adj_*` for adj_data and the rest, `matrix` for SciPy's own."""
+    if not zipfile.is_zipfile(path):
+        raise InputError("the file is truncated, or is not an .npz archive.")
+    stored = {}
+    with zipfile.ZipFile(path) as archive:
+        for key in (name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")):
+            with archive.open(f"{key}.npy") as file:
+                stored[key] = Stored(_header(file)[0], partial(_load, path, key))
+    keys = {key.lower(): key for key in stored}
+    for prefix in [key.removesuffix("shape") for key in keys if key.endswith("shape")]:
+        if prefix + "data" in keys:
+            parts = {part: stored.pop(keys[prefix + part]) for part in _SPARSE_PARTS if prefix + part in keys}
+            name, shape = f"{prefix}*" if prefix else "matrix", tuple(parts["shape"].load().ravel().tolist())
+            if len(shape) != 2 or not all(isinstance(length, int) for length in shape):
+                raise InputError(f"{prefix}shape is {list(shape)}, not rows and columns.")
+            stored[name] = Stored(shape, partial(_sparse, name, shape, parts))
+    return Container(stored, _OWN_KEYS)
 
 
-def read_npz(path: Path) -> Raw:
-    with open_npz(path) as archive:
-        adjacency = archive.csr("adj_", "adj_matrix.")
-        if adjacency is None and "edges" not in archive.keys:
-            raise InputError(
-                "expected the keys adj_data, adj_indices, adj_indptr, adj_shape and labels, or edges and "
-                f"node_labels; it has {', '.join(archive.keys) or 'none'}."
-            )
-        labels = np.atleast_1d(flat_labels(archive["node_labels" if "node_labels" in archive.keys else "labels"]))
-        if adjacency is not None:
-            edges, weights = adjacency_entries(adjacency, len(labels))
-        else:
-            edges, weights = archive["edges"], None
-            edges = edges.T if edges.ndim == 2 and edges.shape[0] == 2 != edges.shape[1] else edges
-        features = archive.csr("attr_", "attr_matrix.")
-        if features is None:
-            features = archive.get("node_features", "attr_matrix", "features")
-        notes: list[str] = []
-        masks = [archive.get(f"{part}_masks", f"{part}_mask") for part in ("train", "val", "test")]
-        split = first_split(masks, len(labels), notes)
-        return Raw(
-            edges, labels, features, weights, archive.text("node_names"), archive.text("class_names"), split, notes
-        )
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    try:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        return read(file)
+    except ValueError:
+        raise InputError("the file is truncated, or was not written by NumPy.") from None
+
+
+def _load(path: Path, key: str | None) -> np.ndarray:
+    try:
+        if key is None:
+            return np.load(path, allow_pickle=False)
+        with np.load(path, allow_pickle=False) as archive:
+            return archive[key]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise EOFError(error) from None
+        raise Pickled(f"{key!r} is pickled, {_UNSAFE}") from None
+
+
+def _sparse(name: str, shape: tuple[int, int], parts: dict[str, Stored]) -> Any:
+    check_size(*shape)
+    arrays = {part: stored.load() for part, stored in parts.items()}
+    try:
+        if "row" in arrays:
+            return sp.coo_array((arrays["data"], (arrays["row"], arrays["col"])), shape)
+        layout = sp.csc_array if "csc" in str(arrays.get("format")) else sp.csr_array
+        matrix = layout((arrays["data"], arrays["indices"], arrays["indptr"]), shape)
+        matrix.check_format()
+    except KeyError as error:
+        raise InputError(f"{name} is not a CSR matrix: it lacks {error}.") from None
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} is not a CSR matrix of shape {list(shape)}: {error}") from None
+    return matrix

@@ -1,57 +1,73 @@
-"""PyTorch Geometric's `Data`, from memory or from a file that `weights_only` loading accepts."""
+"""Tensors and PyTorch Geometric's `Data`, from memory or from a file that `weights_only` loading accepts."""
 
 import pickle
 import re
+import struct
 import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from bench.data.cleaning import Raw
-from bench.data.readers.arrays import as_array, first_split, flat_labels
-from bench.errors import InputError, reading
+from bench.data.raw import Raw, ReadOptions
+from bench.data.readers.arrays import from_container
+from bench.data.readers.container import Container, Pickled, Stored
+from bench.errors import InputError
+
+_PYG_CLASSES = ("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "storage.GlobalStorage")
 
 
-def from_pyg(data: Any) -> Raw:
+class _Fields:
+    """Loaded in place of PyG's classes, so that a file of any version opens, with or without PyG."""
+
+
+def from_pyg(data: Any, options: ReadOptions | None = None) -> Raw:
     """From a `Data`, or from the dictionary that PyG saves in its place."""
-    values = data if isinstance(data, dict) else data.to_dict()
-    for key in ("edge_index", "y"):
-        if values.get(key) is None:
-            raise InputError(f"there is no {key}; it has {', '.join(map(str, values)) or 'nothing'}.")
-    labels, edges = flat_labels(values["y"]), as_array(values["edge_index"]).T
-    weights = as_array(values.get("edge_weight"))
-    if weights is not None and weights.shape != edges.shape[:1]:
-        raise InputError(f"edge_weight has shape {weights.shape}, but there are {len(edges):,} edges.")
-    notes: list[str] = []
-    split = first_split([values.get(f"{part}_mask") for part in ("train", "val", "test")], len(labels), notes)
-    return Raw(edges, labels, as_array(values.get("x")), weights, split=split, notes=notes)
+    return from_container(_container(data if isinstance(data, dict) else data.to_dict()), options or ReadOptions())
 
 
-def read_pt(path: Path) -> Raw:
-    with reading(path):
-        try:
-            from torch_geometric.data import Data
-            from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
-            from torch_geometric.data.storage import GlobalStorage
-        except ImportError:
-            raise InputError('reading it needs PyTorch Geometric: pip install ".[pyg]" in the clone.') from None
-        try:
-            with (
-                torch.serialization.safe_globals([Data, DataEdgeAttr, DataTensorAttr, GlobalStorage]),
-                warnings.catch_warnings(action="ignore"),
-            ):
-                content = torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            refused = re.search(r"GLOBAL (\S+)", str(error))
-            what = refused[1] if refused else "something other than tensors"
-            raise InputError(f"it holds {what}, which is unsafe to load. Save data.to_dict() instead.") from None
-        except (RuntimeError, OSError, KeyError, IndexError):
-            raise InputError("the file is truncated, or was not written by torch.save.") from None
-        if isinstance(content, tuple | list) and content:  # an InMemoryDataset's (data, slices, class)
-            content, slices = content[0], content[1] if len(content) > 1 else None
-            if isinstance(slices, Data) or (isinstance(slices, dict) and len(slices.get("y", ())) > 2):
-                raise InputError("it holds several graphs. Save the one to use by itself.")
-        if not isinstance(content, dict | Data):
-            raise InputError(f"it holds a {type(content).__name__}, not a PyG Data.")
-        return from_pyg(content)
+def open_pt(path: Path) -> Container:
+    content = _load(path)
+    if isinstance(content, torch.Tensor):
+        return Container({path.stem: Stored.of(content)})
+    if isinstance(content, tuple | list) and content and _fields(content[0]) is not None:
+        content, slices = content[0], content[1] if len(content) > 1 else None  # as an InMemoryDataset saves them
+        if _is_data(slices) or (isinstance(slices, dict) and len(slices.get("y", ())) > 2):
+            raise InputError("it holds several graphs. Save the one to use by itself.")
+    if (fields := _fields(content)) is None:
+        raise InputError(f"it holds a {type(content).__name__}. Save a PyG Data, a tensor or a dictionary of tensors.")
+    return _container(fields)
+
+
+def _load(path: Path) -> Any:
+    stand_ins: list[Any] = [(_Fields, f"torch_geometric.data.{name}") for name in _PYG_CLASSES]
+    try:
+        with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings(action="ignore"):
+            # Mapped, a tensor that is too large is refused by its shape, unread.
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError as error:
+        refused = re.search(r"GLOBAL (\S+)", str(error))
+        what = refused[1] if refused else "something other than tensors"
+        raise Pickled(
+            f"it is a pickle of {what}, which is unsafe to load. Save tensors, or data.to_dict(), with torch.save."
+        ) from None
+    except (RuntimeError, OSError, KeyError, IndexError, struct.error):
+        raise InputError("the file is truncated, or was not written by torch.save.") from None
+
+
+def _is_data(content: Any) -> bool:
+    return type(content).__name__ in ("Data", _Fields.__name__)
+
+
+def _fields(content: Any) -> dict | None:
+    if not _is_data(content):
+        return content if isinstance(content, dict) else None
+    fields = vars(content)
+    return vars(fields["_store"])["_mapping"] if "_store" in fields else fields  # PyG 1 had no store
+
+
+def _container(fields: dict) -> Container:
+    given = {str(key): value for key, value in fields.items() if value is not None}
+    stored = {key: Stored.of(value) for key, value in given.items() if key.strip("_") != "num_nodes"}
+    return Container(stored, own=("edge_index", "x", "y"))

@@ -1,6 +1,7 @@
 """Cells and numbers from delimited text, as spreadsheets and people save it."""
 
 import csv
+import gzip
 import io
 import math
 import re
@@ -14,9 +15,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bench.data.raw import MAX_NODES, check_size
 from bench.errors import InputError
 
 _SEPARATORS = "\t;|, "  # on a tie the earlier wins, since commas may be decimal and spaces part of a name
+TITLE_ROWS = 20  # a header is looked for this far down
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -29,6 +32,28 @@ class Row:
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
+
+    @property
+    def trimmed(self) -> list[str]:
+        """The cells up to the last that holds anything."""
+        return self.cells[: max(place for place, cell in enumerate(self.cells) if cell) + 1]
+
+
+def count_rows(path: Path) -> int:
+    """The rows that hold anything, without parsing them or keeping them in memory."""
+    rows, in_quotes = 0, False
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        for line in file:
+            in_quotes ^= line.count(b'"') % 2 == 1
+            rows += not in_quotes and bool(line.strip(_SEPARATORS.encode() + b"\r\n"))
+    return rows
+
+
+def read_node_rows(path: Path, headers: int = 1) -> tuple[list[Row], str]:
+    """As `read_rows`, unless there are plainly more nodes than can be used."""
+    if (nodes := count_rows(path) - headers) > MAX_NODES + TITLE_ROWS:
+        check_size(nodes)
+    return read_rows(path)
 
 
 def read_rows(path: Path) -> tuple[list[Row], str]:

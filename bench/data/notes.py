@@ -1,0 +1,23 @@
+"""What reading a file found and did, for the user."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Notes:
+    lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # those lines that can change what a result means
+
+    def add(self, text: str) -> None:
+        self.lines.append(text)
+
+    def warn(self, text: str) -> None:
+        self.lines.append(text)
+        self.warnings.append(text)
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return (", ".join(every[:most]) or "nothing") + more

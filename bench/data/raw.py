@@ -1,0 +1,48 @@
+"""What readers take and give, and how large it may be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bench.data.notes import Notes
+from bench.errors import InputError
+
+MAX_NODES = 250_000
+MAX_FEATURES = 1_000_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read and clean a user's graph. A column is also a key of an array file, or an attribute of nodes."""
+
+    id_column: str | None = None
+    label_column: str | None = None
+    feature_columns: Sequence[str] | None = None
+    keep_all_nodes: bool = False
+    scale_features: bool = False
+    edge_key: str | None = None
+    drop_unknown_edges: bool = False
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A graph as a reader found it."""
+
+    edges: np.ndarray  # [entries, 2] node positions
+    labels: np.ndarray  # whole numbers, negative for none; or text, empty for none
+    features: Any = None
+    weights: np.ndarray | None = None
+    node_ids: Sequence[Any] | None = None
+    class_names: Sequence[Any] | None = None
+    split: Sequence[np.ndarray] | None = None  # training, validation and test positions
+    notes: Notes = field(default_factory=Notes)
+
+
+def check_size(nodes: int, features: int = 0) -> None:
+    limits = f"past the limits of {MAX_NODES:,} nodes and {MAX_FEATURES:,} features"
+    if nodes > MAX_NODES:
+        raise InputError(f"{nodes:,} nodes are {limits}. Use a subgraph.")
+    if features > MAX_FEATURES:
+        raise InputError(f"{features:,} features are {limits}. Use fewer.")

@@ -1,0 +1,80 @@
+"""Opening a file of arrays, whether it holds a graph, an attack or a split."""
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bench.data.readers.container import Container, Pickled, Stored
+from bench.data.readers.mat import open_mat
+from bench.data.readers.npz import open_npy, open_npz
+from bench.data.readers.sheets import count_rows
+from bench.errors import InputError, reading
+
+ARRAY_SUFFIXES = (".npz", ".npy", ".mat", ".pt", ".pth")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz")
+_PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+
+
+def name_parts(path: Path) -> tuple[str, str]:
+    """The stem, and the suffix in lower case, which may be .csv.gz."""
+    suffix = ".csv.gz" if path.name.lower().endswith(".csv.gz") else path.suffix.lower()
+    return path.name[: len(path.name) - len(suffix)], suffix
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Without the hidden ones, such as those that macOS adds to an archive."""
+    return sorted(file for file in folder.iterdir() if file.is_file() and not file.name.startswith("."))
+
+
+def refuse_pickle(path: Path) -> None:
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        starts_like_one = file.read(2) in _PICKLE_STARTS and suffix not in (".pt", ".pth")  # as old torch files do
+    is_planetoid = path.name.startswith("ind.") and suffix not in ARRAY_SUFFIXES
+    if starts_like_one or is_planetoid or suffix in (".pkl", ".pickle", ".gpickle"):
+        what = "Planetoid's ind.* files are pickles" if is_planetoid else "it is a pickle"
+        raise Pickled(f"{what}, and loading a pickle can run any code. docs/own-graph.md shows how to convert one.")
+
+
+def open_arrays(path: Path) -> Container:
+    refuse_pickle(path)
+    stem, suffix = name_parts(path)
+    if suffix in (".pt", ".pth"):
+        from bench.data.readers.pyg import open_pt  # imports torch
+
+        return open_pt(path)
+    if suffix in TEXT_SUFFIXES:
+        return Container({stem: Stored((count_rows(path),), partial(_numbers, path))})
+    return {".npy": open_npy, ".mat": open_mat}.get(suffix, open_npz)(path)
+
+
+def open_together(files: Iterable[Path]) -> Container:
+    """Several files as one. The array of a file that holds only one goes by the file's name."""
+    together: dict[str, Stored] = {}
+    for file in files:
+        with reading(file.name):
+            stored = open_arrays(file).stored
+        for key, array in stored.items():
+            name = name_parts(file)[0] if len(stored) == 1 else key
+            if name in together:
+                raise InputError(f"{name!r} is in {file.name} and in another file. Keep one.")
+            together[name] = Stored(array.shape, partial(_load, file, array))
+    return Container(together)
+
+
+def _load(file: Path, array: Stored) -> object:
+    with reading(file.name):
+        return array.load()
+
+
+def _numbers(path: Path) -> np.ndarray:
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    try:
+        return pd.read_csv(path, sep=separator, header=None, dtype=np.float64).to_numpy()
+    except ValueError as error:
+        raise InputError(
+            f"{str(error).strip()}. It must hold only numbers, without a header, with {separator!r} between them."
+        ) from None

@@ -1,0 +1,49 @@
+"""The three parts of a split, from masks, from positions or from a column of words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bench.data.notes import Notes, listed
+from bench.data.readers.container import PARTS, Container, role_of
+from bench.data.readers.values import as_array
+from bench.errors import InputError
+
+
+def own_split(container: Container, size: int, notes: Notes) -> list[np.ndarray] | None:
+    """The positions of the split that is stored with a graph of this size, if there is a whole one."""
+    keys = [key for part in PARTS if (key := container.find(part))]
+    if len(keys) == len(PARTS):
+        parts = first_split({key: container.take(key) for key in keys}, [size], notes)
+        return [np.flatnonzero(part) if part.dtype == bool else part for part in parts]
+    if keys:
+        notes.warn(f"Ignored the file's split: it has {listed(keys)}, but needs training, validation and test nodes.")
+    elif (key := container.find("split")) and container.stored[key].shape == (size,):
+        roles = np.array([role_of(str(word)) or "" for word in container.take(key)])
+        if set(PARTS) <= set(roles):
+            return [np.flatnonzero(roles == part) for part in PARTS]
+        notes.warn(f"Ignored {key!r}: to be a split it must hold the words train, val and test.")
+    return None
+
+
+def first_split(given: dict[str, Any], sizes: Sequence[int], notes: Notes) -> list[np.ndarray]:
+    """Each part as a boolean mask of one of these sizes, or as positions. Of several splits, the first."""
+    stacks = [_stack(key, value, sizes) for key, value in given.items()]
+    if len(stacks[0]) > 1:
+        notes.add(f"Took the first of the file's {len(stacks[0])} splits.")
+    return [stack[0] for stack in stacks]
+
+
+def _stack(key: str, value: Any, sizes: Sequence[int]) -> np.ndarray:
+    """One row for each split."""
+    array = np.atleast_1d(as_array(value))
+    if array.ndim > 2 or array.dtype.kind not in "biuf" or not np.isfinite(array).all() or (array % 1).any():
+        raise InputError(f"{key} is neither a mask nor a list of positions.")
+    if not array.size:
+        return np.zeros((1, 0), np.int64)
+    if array.dtype != bool and (array.size <= 2 or not np.isin(array, (0, 1)).all()):
+        return np.atleast_2d(array.T if array.shape[-1] == 1 else array).astype(np.int64)
+    if set(sizes).isdisjoint(array.shape):
+        raise InputError(f"the mask {key} has shape {array.shape}, but there are {sizes[0]:,} nodes.")
+    return np.atleast_2d(array if array.shape[-1] in sizes else array.T).astype(bool)

@@ -1,0 +1,163 @@
+"""Attacks made elsewhere: their forms, and those that belong to another graph or split."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+import bench
+from bench.data.attacked import count_flips, read_attacked
+from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
+from bench.data.matrices import canonical, pairs_of, undirected
+from bench.data.splits import find_split
+from bench.errors import InputError
+from tests.data import forms
+
+
+@pytest.fixture
+def own(graph):
+    return dataclasses.replace(graph, split=find_split(graph, 0))
+
+
+@pytest.fixture
+def flips(own):
+    """At the training nodes, as Metattack's are: one deletion each, and one addition."""
+    rows = own.adjacency[own.split.train].toarray()
+    rows[:, own.split.train] = 0.5
+    ends = np.r_[rows.argmax(axis=1), rows.argmin(axis=1)]
+    return pairs_of(undirected(np.tile(own.split.train, 2), ends, own.n_nodes))
+
+
+@pytest.fixture
+def matrix(own, flips):
+    return canonical(own.adjacency != undirected(*flips.T, own.n_nodes))
+
+
+def saved(name, content):
+    forms.folder({name: content})
+    return Path("g", name)
+
+
+def edge_index(matrix):
+    return np.array(matrix.nonzero())
+
+
+WRITERS = {
+    "SciPy": lambda matrix, flips: saved("a.npz", matrix),
+    "upper triangle": lambda matrix, flips: saved("a.npz", sp.triu(matrix)),
+    "CSR keys": lambda matrix, flips: forms.npz(**forms.csr("adj_", matrix)),
+    "dense npy": lambda matrix, flips: saved("a.npy", matrix.toarray()),
+    "mat": lambda matrix, flips: forms.mat(A=matrix),
+    "dense tensor": lambda matrix, flips: forms.pt(torch.tensor(matrix.toarray())),
+    "sparse tensor": lambda matrix, flips: forms.pt(torch.tensor(matrix.toarray()).to_sparse()),
+    "edge_index tensor": lambda matrix, flips: forms.pt(torch.tensor(edge_index(matrix))),
+    "edge_index key": lambda matrix, flips: forms.pt({"edge_index": torch.tensor(edge_index(matrix))}),
+    "edges as text": lambda matrix, flips: saved("a.txt", forms.lines(pairs_of(matrix), " ")),
+    "flips key": lambda matrix, flips: forms.npz(flips=flips.T),
+    "bare flips": lambda matrix, flips: saved("a.npy", flips),
+    "flips as text": lambda matrix, flips: saved("a.csv", forms.lines([("source", "target"), *flips])),
+}
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_every_form_gives_the_same_attack_or_when_truncated_one_line(own, matrix, flips, form):
+    attacked = read_attacked(path := Path(WRITERS[form](matrix, flips)), own)
+    assert attacked.digest == bench.Attacked("", 0, matrix, own.split).digest
+    assert int(attacked.rate * own.n_edges) == len(flips)
+    assert all("as flips" in warning for warning in attacked.warnings)
+    if "text" not in form:
+        path.write_bytes(path.read_bytes()[:-40])
+        with pytest.raises(InputError, match="truncated"):
+            read_attacked(path, own)
+
+
+def one_way(graph):
+    matrix = graph.adjacency.toarray()
+    matrix[tuple(pairs_of(graph.adjacency)[:7].T)] = 0
+    return matrix
+
+
+def reordered(graph):
+    order = np.random.default_rng(0).permutation(graph.n_nodes)
+    return graph.adjacency[order][:, order].toarray()
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (reordered, "its nodes are in another order"),
+        (lambda graph: edge_index(reordered(graph)), "its nodes are in another order"),
+        (one_way, "not symmetric: 7 edges .* deleted in one direction only"),
+        (lambda graph: edge_index(one_way(graph)), "not symmetric: 7 edges"),
+        (lambda graph: np.pad(graph.adjacency.toarray(), (0, 10), constant_values=1), "it injects 10 nodes"),
+        (lambda graph: np.r_[pairs_of(graph.adjacency), [[0, 150]]], "it injects 1 nodes"),
+        (lambda graph: graph.features.toarray(), "features rather than edges"),
+        (lambda graph: np.ones((9, 9)), "Give the graph that was attacked"),
+        (lambda graph: graph.adjacency.toarray() / 2, "values other than 0 and 1"),
+        (lambda graph: np.array([[0, 150]]), "it names node 150"),
+    ],
+)
+def test_an_attack_that_belongs_elsewhere_is_refused_with_the_cause(own, make, message):
+    with pytest.raises(InputError, match=message) as error:
+        read_attacked(saved("a.npy", make(own)), own)
+    assert "--keep-all-nodes" not in str(error.value)
+
+
+def test_an_attack_on_the_whole_graph_and_one_on_its_component_are_told_apart(own, matrix):
+    def whole(matrix):
+        return np.pad(matrix.toarray(), (5, 0))
+
+    labels = np.r_[[0] * 5, own.labels]
+    with pytest.raises(InputError, match="add --keep-all-nodes"):
+        read_attacked(saved("a.npy", whole(matrix)), bench.load_graph(whole(own.adjacency), labels=labels))
+    with pytest.raises(InputError, match="leave --keep-all-nodes out"):
+        read_attacked(
+            saved("a.npz", matrix), bench.load_graph(whole(own.adjacency), labels=labels, keep_all_nodes=True)
+        )
+
+
+def test_flips_may_count_the_whole_graphs_nodes(own, matrix, flips):
+    graph = bench.load_graph(np.pad(own.adjacency.toarray(), (100, 0)), labels=np.r_[[0] * 100, own.labels])
+    for path in (saved("flips.npy", flips + 100), saved("flips.csv", forms.lines(flips + 100))):
+        assert (read_attacked(path, graph, own.split).adjacency != matrix).nnz == 0
+
+
+def test_an_attack_that_misses_the_training_nodes_is_warned_of(own, matrix):
+    path = saved("a.npz", matrix)
+    assert not read_attacked(path, own).warnings
+    [warning] = read_attacked(path, own, find_split(own, 1)).warnings
+    assert "of its flips touch a training node of split 1" in warning
+
+
+def test_a_split_beside_the_attack_is_its_own(own, matrix):
+    split = find_split(own, 1)
+    forms.folder({f"a_0.1_idx_{part}.npy": getattr(split, part) for part in ("train", "val", "test")})
+    path = saved("a_0.1.npz", matrix)
+    assert read_attacked(path, own).split.digest == split.digest
+    with pytest.raises(InputError, match="aimed at another split"):
+        read_attacked(path, own, own.split)
+
+
+@pytest.mark.parametrize("name", PAPER_GRAPHS)
+def test_published_attacks_are_known_by_content(paper_data, name):
+    named, copy = load_graph(name), Path("mine.npz")
+    assert not named.warnings and not named.split.warnings
+    copy.write_bytes((paper_data / f"{name}.npz").read_bytes())
+    graph = load_graph(copy)
+    for published in published_attacks(named):
+        path = saved("a.npy", edge_index(published.adjacency))
+        assert read_attacked(path, graph).digest == read_attacked(path, graph, named.split).digest == published.digest
+        with pytest.raises(InputError, match=f"aimed at the published split of {name}, not at 0"):
+            read_attacked(path, graph, find_split(graph, 0))
+
+
+@pytest.mark.parametrize(
+    "name, rate, count", [("mettack_cora_0.05.pt", 0.05, 253), ("cora_meta_adj_0.25_20.npz", 0.25, 1267)]
+)
+def test_sample_attacks_give_their_rate_and_a_warning(paper_data, samples, name, rate, count):
+    attacked = read_attacked(samples / name, cora := load_graph("cora"))
+    assert (attacked.rate, count_flips(cora, attacked.adjacency)) == (rate, count)
+    assert "Only 26% of its flips" in attacked.warnings[0]

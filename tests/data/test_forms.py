@@ -1,0 +1,183 @@
+"""Every form gives the same graph, says what it left unused, and fails in one line."""
+
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+import bench
+from bench.data.catalogue import load_graph
+from bench.data.raw import ReadOptions
+from bench.errors import InputError
+from tests.data import forms
+from tests.data.forms import ADJACENCY, ARRAYS, FEATURES, FORMS, LABELS, MASKS, PAIRS, PARTS, SIZE, WITH_SPLIT
+from tests.helpers import ROOT
+
+EXPECTED = bench.load_graph(ADJACENCY, features=FEATURES, labels=LABELS)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_graph(form):
+    graph = load_graph(FORMS[form]())
+    assert (graph.name, graph.digest) == ("g", EXPECTED.digest)
+    assert graph.node_ids.tolist() == EXPECTED.node_ids.tolist()
+    assert not graph.warnings or form == "MUSAE's Twitch"
+    if form in WITH_SPLIT:
+        assert all(getattr(graph.split, part).tolist() == nodes.tolist() for part, nodes in PARTS.items())
+    else:
+        assert graph.split is None
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_truncated_file_gets_one_line(form):
+    given = FORMS[form]()
+    for file in [file for file in Path().rglob("*") if file.is_file()]:
+        content, refused = file.read_bytes(), 0
+        for length in np.linspace(0, len(content) - 2, 12).astype(int):
+            file.write_bytes(content[:length])
+            try:
+                graph = load_graph(given)
+            except InputError as error:
+                assert "\n" not in str(error)
+                refused += 1
+            else:  # only a table can end early and still be whole
+                assert file.suffix in (".csv", ".txt", ".cites", ".content") or graph.digest == EXPECTED.digest, (
+                    file,
+                    length,
+                )
+        file.write_bytes(content)
+        assert refused
+
+
+def test_a_pt_file_opens_without_importing_pyg():
+    code = "import bench, sys; print(bench.load_graph(sys.argv[1]).digest, 'torch_geometric' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, Path(FORMS["PyG 2"]()).absolute()], cwd=ROOT, capture_output=True
+    )
+    assert done.stdout.decode().split() == [EXPECTED.digest, "False"]
+
+
+@pytest.mark.parametrize("form", ["Geom-GCN, values", "MUSAE's Facebook", "tables", "LINQS"])
+def test_any_file_of_a_folder_stands_for_it(form):
+    assert {load_graph(file).digest for file in Path(FORMS[form]()).iterdir()} == {EXPECTED.digest}
+
+
+@pytest.mark.parametrize(
+    "write, warning",
+    [
+        (lambda: forms.npz(**ARRAYS, embedding=FEATURES), r"Not used: 'embedding' \[12, 4\]"),
+        (lambda: forms.npz(**ARRAYS, labels=LABELS), r"Not used: 'y' \[12\]. Choose with --label-column"),
+        (lambda: forms.npz(**ARRAYS, idx_train=[0, 1, 2]), "Ignored the file's split: it has idx_train"),
+        (lambda: forms.npz(edges=PAIRS, y=LABELS), "No features"),
+        (lambda: forms.npz(edges=PAIRS, y=LABELS, x=FEATURES * 1e6), "Features reach 1,000,000.*--scale-features"),
+        (lambda: forms.npz(edges=PAIRS[PAIRS.max(1) < 5], y=LABELS, x=FEATURES), "Dropped 7 nodes.* 5 of 12"),
+        (lambda: forms.tables(train_mask=MASKS["train_mask"]), "Ignored the file's split: it has train_mask"),
+        (lambda: forms.tables(split=LABELS), "Ignored 'split'"),
+        (lambda: forms.tables() and forms.folder({"features.npy": FEATURES}), "Files not read: features.npy"),
+        (lambda: forms.tables() and forms.folder({"edges.csv": "from,to,year\n0,1,9\n0,3,9"}), "not used: 'year'"),
+        (lambda: forms.network("gml", source="web"), "Not used: 'source'"),
+        (FORMS["MUSAE's Twitch"], "columns not used: 'id'"),
+    ],
+)
+def test_what_goes_unused_or_matters_is_warned_of(write, warning):
+    graph = load_graph(write())
+    assert re.search(warning, " ".join(graph.warnings)) and set(graph.warnings) <= set(graph.notes)
+    assert graph.n_features in (0, 4)
+
+
+def test_a_lone_column_called_test_stays_a_feature():
+    assert load_graph(forms.tables(test=LABELS % 2)).n_features == 5
+
+
+@pytest.mark.parametrize(
+    "write, message, choice",
+    [
+        (lambda: forms.mat(**ARRAYS, Class=LABELS % 2), "'y' and 'Class'.*--label-column", {"label_column": "y"}),
+        (lambda: forms.mat(**ARRAYS, Attr=FEATURES * 2), "'x' and 'Attr'.*--feature-columns", {"feature_columns": "X"}),
+        (lambda: forms.npz(**ARRAYS, net=np.eye(SIZE)), "'edge_index' and 'net'", {"edge_key": "edge_index"}),
+        (lambda: forms.mat(PAP=ADJACENCY, x=FEATURES, y=LABELS), r"'PAP' \[12, 12\].*--edge-key", {"edge_key": "pap"}),
+        (lambda: forms.network("gml", key="party"), "'party'.*--label-column", {"label_column": "party"}),
+        (lambda: forms.linqs("ghost\t3\n"), r"--drop-unknown-edges .*\(1 of 25\)", {"drop_unknown_edges": True}),
+    ],
+)
+def test_what_could_mean_two_things_names_the_option_that_chooses(write, message, choice):
+    with pytest.raises(InputError, match=message):
+        load_graph(path := write())
+    assert load_graph(path, ReadOptions(**choice)).digest == EXPECTED.digest
+
+
+def test_dropped_citations_are_counted(cli):
+    assert "Dropped 1 of 25 edges" in cli("data --drop-unknown-edges", forms.linqs("ghost\t3\n"))
+
+
+def pickled(name, given=None):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_bytes(pickle.dumps(ADJACENCY, protocol=2))
+    return given or name
+
+
+def hdf5():
+    Path("g.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    return "g.mat"
+
+
+@pytest.mark.parametrize(
+    "write, message",
+    [
+        (lambda: pickled("g.pkl"), "it is a pickle"),
+        (lambda: pickled("g.npz"), "it is a pickle"),
+        (lambda: pickled("g.pt"), "it is a pickle"),
+        (lambda: pickled("ind.cora.x"), "Planetoid's ind.* are pickles"),
+        (lambda: pickled("g/ind.cora.x", "g"), "Planetoid's ind.* are pickles"),
+        (lambda: forms.folder({"links.dat": "0 1"}), "it holds links.dat.*nodes.csv.*Geom-GCN.*MUSAE.*OGB.*GRB"),
+        (hdf5, "format 7.3.*-v7"),
+        (lambda: forms.mat(edges=[[1, 2], [2, 3], [3, 4]], y=LABELS), "could count from 0 or from 1"),
+        (lambda: forms.mat(A=ADJACENCY, group=FEATURES), "give one class for each node"),
+        (lambda: forms.npz(**ARRAYS, train=[0], val=[1], test=[SIZE]), "idx_test holds 12"),
+        (lambda: forms.ogb(nodes=13), "13 nodes are announced, but 12 given"),
+        (lambda: forms.ogb() and forms.folder({"raw/num-node-list.csv.gz": "6\n6\n"}), "it lists 2 graphs"),
+    ],
+)
+def test_refusals_name_the_real_cause(write, message):
+    with pytest.raises(InputError, match=message):
+        load_graph(write())
+
+
+HUGE = 300_000
+
+
+def text(name, content):
+    Path(name).write_text(content)
+    return name
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: forms.folder({"nodes.csv": "id,label\n" + "ragged\n" * HUGE, "edges.csv": ""}),
+        lambda: forms.folder({"g.content": "ragged\n" * HUGE, "g.cites": ""}),
+        lambda: forms.npz(edges=PAIRS, labels=np.full(HUGE, None)),
+        lambda: forms.mat(True, A=sp.csc_array((HUGE, HUGE)), y=np.zeros(HUGE)),
+        lambda: forms.pt({"edge_index": torch.tensor(PAIRS.T), "y": torch.zeros(HUGE)}),
+        lambda: forms.ogb(nodes=HUGE),
+        lambda: text("g.gml", "graph [" + "node [" * HUGE),
+        lambda: text("g.graphml", "<node " * HUGE),
+    ],
+)
+def test_too_large_a_graph_is_refused_with_its_size_before_it_is_parsed(write):
+    with pytest.raises(InputError, match=r"300,000 nodes are past the limits"):
+        load_graph(write())
+
+
+def test_the_manuals_lines_convert_a_pickle():
+    with Path("graph.pkl").open("wb") as file:
+        pickle.dump({"adj": ADJACENCY, "features": FEATURES, "labels": LABELS}, file)
+    code = re.search(r"```python\n(import pickle.*?)```", (ROOT / "docs/own-graph.md").read_text("utf-8"), re.S)[1]
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert load_graph("graph.mat").digest == EXPECTED.digest
