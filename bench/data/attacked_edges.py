@@ -23,19 +23,20 @@ _BY_ID = "pairs by id"
 def open_pairs(path: Path, graph: Graph, notes: Notes) -> Container:
     """A text file of node ids, as in edges.csv, or else of positions."""
     ids = graph.node_ids.tolist()
-    table = read_edge_table(path, [*ids, *map(str, range(source_size(graph)))], notes)
+    numbers = [str(place) for place in range(source_size(graph))]
+    table = read_edge_table(path, ids + numbers, notes)
     if table.weights is not None and (table.weights != 1).any():
         raise InputError("it has weights other than 1, so flips cannot be counted.")
-    by_id = table.positions(ids)
-    are_numbers = all(node.isdecimal() and len(node) < 10 for node in table.ends.ravel())
+    by_id, by_number = table.positions(ids), table.positions(numbers)
     if (by_id >= 0).all():
-        if are_numbers and (numbers := table.ends.astype(int)).max() < graph.n_nodes and (numbers != by_id).any():
+        if by_number.min() >= 0 and by_number.max() < graph.n_nodes and (by_number != by_id).any():
             notes.warn("Took its numbers as node ids, not as positions in the cleaned graph.")
         return Container({_BY_ID: Stored.of(by_id)})
-    if not are_numbers:
-        edge, end = np.argwhere(by_id < 0)[0]
+    if (by_number < 0).any():
+        unknown = min(by_id < 0, by_number < 0, key=np.count_nonzero)  # in the likelier reading
+        edge, end = np.argwhere(unknown)[0]
         raise InputError(f"line {table.lines[edge]}: {table.ends[edge, end]!r} is not a node of {graph.name}.")
-    return Container({"pairs": Stored.of(table.ends.astype(int))})
+    return Container({"pairs": Stored.of(by_number)})
 
 
 def attacked_edges(container: Container, graph: Graph, notes: Notes) -> sp.csr_array:
@@ -73,7 +74,7 @@ def _key(container: Container) -> str:
 
 
 def _from_pairs(key: str, pairs: np.ndarray, graph: Graph, notes: Notes) -> sp.csr_array:
-    for value in pairs[~((pairs >= 0) & (pairs < 2**31) & (pairs % 1 == 0))][:1]:
+    for value in pairs[~((pairs >= 0) & (pairs < 2**31) & (pairs == np.floor(pairs)))][:1]:
         raise InputError(f"{key!r} holds {value}, which is not the position of a node.")
     pairs = pairs.astype(np.int64)
     is_short = len(np.unique(np.sort(pairs, axis=1), axis=0)) <= graph.n_edges / 2

@@ -82,7 +82,7 @@ def _adjacency(raw: Raw, size: int, notes: Notes) -> sp.csr_array:
     notes.add(f"Read {size:,} nodes and {len(edges):,} edge entries.")
     if edges.dtype.kind not in "iuf":
         raise InputError(f"edges must be node positions, not {edges.dtype}.")
-    for entry, end in np.argwhere(~((edges >= 0) & (edges < size) & (edges % 1 == 0)))[:1]:
+    for entry, end in np.argwhere(~((edges >= 0) & (edges < size) & (edges == np.floor(edges))))[:1]:
         raise InputError(f"edge {entry} names node {edges[entry, end]}, but nodes run from 0 to {size - 1}.")
     edges = edges.astype(np.int64)
     if raw.weights is not None:

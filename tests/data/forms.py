@@ -131,6 +131,7 @@ WITH_SPLIT = {
     "Geom-GCN with a split": lambda: geom_gcn("feature", list, **{"g_split_0.6_0.2_0.npz": MASKS}),
     "OGB": ogb,
     "OGB's raw": lambda: ogb("g/raw"),
+    "OGB, saved again": lambda: ogb() and folder({"raw/node-feat.csv.gz": lines(FEATURES, ";").replace("\n", ";\r\n")}),
     "GRB": grb,
     "GML": lambda: network("gml"),
     "GML, directed and repeated": lambda: network("gml", nx.MultiDiGraph),
@@ -139,6 +140,7 @@ WITH_SPLIT = {
 }
 FORMS = WITH_SPLIT | {
     "tables": tables,
+    "tables from savetxt": lambda: tables() and folder({"edges.csv": lines(np.char.mod("%.18e", PAIRS), " ")}),
     "LINQS": linqs,
     "npz, CSR": lambda: npz(**csr("adj_", ADJACENCY), **csr("attr_", FEATURES), labels=LABELS),
     "npz, dense": lambda: npz(adj_matrix=ADJACENCY.toarray(), node_attr=FEATURES, node_label=LABELS),

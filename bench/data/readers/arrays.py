@@ -44,8 +44,8 @@ def from_container(container: Container, options: ReadOptions) -> Raw:
         edges, weights = adjacency_entries(given, len(labels))
     else:
         edges, weights = as_pairs(given, edge_key), as_array(container.take(container.find("weights")))
-        if weights is not None and weights.shape != edges.shape[:1]:
-            raise InputError(f"the edge weights have shape {weights.shape}, but the edges {edges.shape}.")
+        if weights is not None and (weights.shape != edges.shape[:1] or weights.dtype.kind not in "biuf"):
+            raise InputError(f"the weights, {weights.dtype} of shape {weights.shape}, are not a number for each edge.")
     features = _side_by_side({key: as_array(container.take(key)) for key in feature_keys}, len(labels))
     ids = _names(container, _chosen(container, options.id_column, notes) or container.find("ids"))
     class_names = _names(container, container.find("class names"))
@@ -81,8 +81,11 @@ def _side_by_side(arrays: dict[str, Any], size: int) -> Any:
 
 
 def _names(container: Container, key: str | None) -> Any:
-    """Names are optional, so pickled ones are passed over."""
+    """Names are optional, so pickled ones and MATLAB's structs are passed over."""
+    if key is None:
+        return None
     try:
-        return None if key is None else np.ravel(as_array(container.take(key)))
+        names = np.ravel(as_array(container.take(key)))
     except Pickled:
         return None
+    return None if names.dtype.kind == "V" else names

@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.data.notes import Notes, listed
 from bench.data.readers.container import plain
-from bench.data.readers.sheets import TITLE_ROWS, Row, numbers, read_rows, rectangle
+from bench.data.readers.sheets import TITLE_ROWS, Row, numbers, read_rows, rectangle, spelling
 from bench.errors import InputError
 
 _ENDS = (
@@ -25,18 +25,18 @@ class EdgeTable:
     lines: list[int]
 
     def positions(self, ids: Sequence[str]) -> np.ndarray:
-        """[edges, 2], with −1 for an unknown node. Letter case counts only if it tells ids apart."""
+        """[edges, 2], with −1 for an unknown node. Spelling counts only if it tells ids apart."""
         position = {node: place for place, node in enumerate(ids)}
-        folded = {node.casefold(): place for node, place in position.items()}
-        folded = folded if len(folded) == len(position) else {}
-        found = [position.get(node, folded.get(node.casefold(), -1)) for node in self.ends.ravel()]
+        respelt = {spelling(node): place for node, place in position.items()}
+        respelt = respelt if len(respelt) == len(position) else {}
+        found = [position[node] if node in position else respelt.get(spelling(node), -1) for node in self.ends.ravel()]
         return np.array(found).reshape(-1, 2)
 
 
 def read_edge_table(path: Path, ids: Sequence[str], notes: Notes) -> EdgeTable:
     """`ids` tell a header from a first edge."""
     rows, separator = read_rows(path)
-    start = _first_edge(rows, {node.casefold() for node in ids})
+    start = _first_edge(rows, set(map(spelling, ids)))
     if not (body := rows[start:]):
         raise InputError("there are no edges.")
     ends = _ends(rows[start - 1]) if start else None
@@ -61,9 +61,9 @@ def read_edge_table(path: Path, ids: Sequence[str], notes: Notes) -> EdgeTable:
 def _first_edge(rows: Sequence[Row], known: set[str]) -> int:
     """Past a header with the usual names; else past titles and one header, if they name no node."""
     for place, row in enumerate(rows[:TITLE_ROWS]):
-        if _ends(row) and not known.issuperset(cell.casefold() for cell in row.cells if cell):
+        if _ends(row) and not known.issuperset(spelling(cell) for cell in row.cells if cell):
             return place + 1
-    text = list(takewhile(lambda row: known.isdisjoint(map(str.casefold, row.cells)), rows[:TITLE_ROWS]))
+    text = list(takewhile(lambda row: known.isdisjoint(map(spelling, row.cells)), rows[:TITLE_ROWS]))
     for place, row in enumerate(text):
         if row.filled > 1:
             return place + (not "".join(row.cells).isdecimal())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from bench.data.readers.container import Container, Pickled, Stored
 from bench.data.readers.mat import open_mat
 from bench.data.readers.npz import open_npy, open_npz
-from bench.data.readers.sheets import count_rows
+from bench.data.readers.sheets import TITLE_ROWS, count_rows, open_bytes, separator_of
 from bench.errors import InputError, reading
 
 ARRAY_SUFFIXES = (".npz", ".npy", ".mat", ".pt", ".pth")
@@ -71,10 +72,13 @@ def _load(file: Path, array: Stored) -> object:
 
 
 def _numbers(path: Path) -> np.ndarray:
-    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    """A table that a program wrote, which may be too large for `read_rows`."""
+    with open_bytes(path) as file:
+        separator = separator_of(b"".join(islice(file, TITLE_ROWS)).decode("utf-8-sig").replace("\r", "\n"))
     try:
-        return pd.read_csv(path, sep=separator, header=None, dtype=np.float64).to_numpy()
+        table = pd.read_csv(path, sep=separator, header=None, dtype=np.float64, skipinitialspace=True)
     except ValueError as error:
-        raise InputError(
-            f"{str(error).strip()}. It must hold only numbers, without a header, with {separator!r} between them."
-        ) from None
+        raise InputError(f"{str(error).strip()}. It must hold only plain numbers, without a header.") from None
+    table = table.dropna(axis="columns", how="all")
+    # In a single column, NaN is a node without a label.
+    return (table.dropna(how="all") if table.shape[1] > 1 else table).to_numpy()

@@ -1,5 +1,6 @@
 """Geom-GCN's and MUSAE's graphs, which number their nodes and give each node's features as a list."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from bench.data.notes import Notes, listed
 from bench.data.raw import Raw, ReadOptions, check_size
 from bench.data.readers.container import plain
 from bench.data.readers.node_table import IDS, LABELS, NodeTable, read_node_table
-from bench.data.readers.sheets import Row, numbers, rectangle
+from bench.data.readers.sheets import Row, numbers, rectangle, spelling
 from bench.data.readers.tables import read_edges
 from bench.errors import InputError, reading
 
@@ -26,11 +27,11 @@ def read_geom_gcn(nodes: Path, edges: Path, options: ReadOptions) -> Raw:
         id_at = table.column(options.id_column, IDS, "id")
         label_at = table.column(options.label_column, LABELS, "label")
         table = _in_order(table, id_at)
-        rest = [place for place, name in enumerate(table.header) if name and place not in (id_at, label_at)]
-        if len(rest) != 1:
-            raise InputError(f"expected the columns node_id, feature and label; it has {listed(table.header)}.")
-        features = _listed_in_cells(table, rest[0], notes) if _wants_features(options) else None
+        names = [plain(name) for name in table.header if plain(name).startswith("feature")]
+        feature_at = table.column(None, names, "feature") if names and _wants_features(options) else None
+        features = None if feature_at is None else _listed_in_cells(table, feature_at, notes)
         ids, labels = table.ids(id_at), table.labels(label_at)
+    _warn_of_unused(table, [id_at, label_at, feature_at], nodes, notes)
     ends, weights = read_edges(edges, nodes, None, ids, options, notes)
     return Raw(ends, labels, features, weights, ids, notes=notes)
 
@@ -44,18 +45,20 @@ def read_musae(target: Path, edges: Path, features: Path | None, options: ReadOp
         label_at = table.column(options.label_column, _MUSAE_LABELS, "label")
         table = _in_order(_without_repeats(table, id_at, label_at, notes), id_at)
         ids, labels = table.ids(id_at), table.labels(label_at)
-        chosen = [table.column(name, (), "feature") for name in options.feature_columns or ()]
-        if label_at in chosen:
-            raise InputError(f"the label column {table.header[label_at]!r} cannot be a feature too.")
+        chosen = table.feature_columns(options.feature_columns or (), label_at)
         matrix = table.numbers(chosen) if chosen else None
     notes.add(f"Ids from {table.header[id_at]!r}, labels from {table.header[label_at]!r}.")
-    if unused := [name for at, name in enumerate(table.header) if name and at not in (id_at, label_at, *chosen)]:
-        notes.warn(f"{target.name}: columns not used: {listed(map(repr, unused))}.")
+    _warn_of_unused(table, [id_at, label_at, *chosen], target, notes)
     if features and options.feature_columns is None:
         with reading(features):
             matrix = _listed_in_json(json.loads(features.read_bytes()), ids, notes)
     ends, weights = read_edges(edges, target, table, ids, options, notes)
     return Raw(ends, labels, matrix, weights, ids, notes=notes)
+
+
+def _warn_of_unused(table: NodeTable, used: Sequence[int | None], path: Path, notes: Notes) -> None:
+    if unused := [name for place, name in enumerate(table.header) if name and place not in used]:
+        notes.warn(f"{path.name}: columns not used: {listed(map(repr, unused))}.")
 
 
 def _wants_features(options: ReadOptions) -> bool:
@@ -64,10 +67,12 @@ def _wants_features(options: ReadOptions) -> bool:
 
 def _in_order(table: NodeTable, id_at: int) -> NodeTable:
     """By number, since that is the order to which these graphs' splits and attacks refer."""
-    ids = table.cells[:, id_at]
-    if not all(node.isdecimal() for node in ids):
-        return table
-    return table.rows(sorted(range(len(ids)), key=lambda place: int(ids[place])))
+    cells = table.cells.copy()
+    cells[:, id_at] = [spelling(node) for node in cells[:, id_at]]
+    for node, line in zip(cells[:, id_at], table.lines, strict=True):
+        if not node.isdecimal():
+            raise InputError(f"line {line}: {node!r} is not the number of a node. Correct or remove the row.")
+    return dataclasses.replace(table, cells=cells).rows(sorted(range(len(cells)), key=lambda at: int(cells[at, id_at])))
 
 
 def _without_repeats(table: NodeTable, id_at: int, label_at: int, notes: Notes) -> NodeTable:
@@ -84,8 +89,8 @@ def _listed_in_cells(table: NodeTable, place: int, notes: Notes) -> Any:
     name = table.header[place]
     lists = [[item.strip() for item in cell.split(",")] if cell else [] for cell in table.cells[:, place]]
     is_uneven = len(set(map(len, lists))) > 1
-    has_indices = any(item.isdecimal() and int(item) > 1 for items in lists for item in items) if is_uneven else False
-    if "amount" not in name.lower() and not has_indices:
+    above_one = (item.isdecimal() and int(item) > 1 for items in lists for item in items)
+    if "amount" not in name.lower() and not (is_uneven and any(above_one)):
         width = max(map(len, lists), default=0)
         cells = rectangle([Row(line, items) for line, items in zip(table.lines, lists, strict=True)], width)
         return numbers(cells, table.lines, [name] * width, ",")

@@ -15,7 +15,7 @@ from bench.errors import InputError, unknown
 
 IDS = ("id", "nodeid", "node")
 LABELS = ("label", "labels", "class", "target", "y")
-_MAYBE_MISSING = {"na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-"}
+_MAYBE_MISSING = {"na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-", "#div/0!", "#value!", "#ref!"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,12 @@ class NodeTable:
             first, second = (self.header[place] for place in found[:2])
             raise InputError(f"both {first!r} and {second!r} could be the {role}. Give --{role}-column, or rename one.")
         return found[0]
+
+    def feature_columns(self, names: Sequence[str], label_at: int) -> list[int]:
+        places = [self.column(name, (), "feature") for name in names]
+        if label_at in places:
+            raise InputError(f"the label column {self.header[label_at]!r} cannot be a feature too.")
+        return places
 
     def ids(self, place: int) -> list[str]:
         first_line: dict[str, int] = {}

@@ -20,8 +20,11 @@ def own_split(container: Container, size: int, notes: Notes) -> list[np.ndarray]
     if keys:
         notes.warn(f"Ignored the file's split: it has {listed(keys)}, but needs training, validation and test nodes.")
     elif (key := container.find("split")) and container.stored[key].shape == (size,):
-        roles = np.array([role_of(str(word)) or "" for word in container.take(key)])
+        words = [str(word) for word in container.take(key)]
+        roles = np.array([role_of(word) or "" for word in words])
         if set(PARTS) <= set(roles):
+            if others := [word for word in words if word and role_of(word) not in PARTS]:
+                notes.warn(f"{len(others):,} nodes are in no part of the split: {key!r} says, for one, {others[0]!r}.")
             return [np.flatnonzero(roles == part) for part in PARTS]
         notes.warn(f"Ignored {key!r}: to be a split it must hold the words train, val and test.")
     return None

@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from bench.errors import InputError
 _SEPARATORS = "\t;|, "  # on a tie the earlier wins, since commas may be decimal and spaces part of a name
 TITLE_ROWS = 20  # a header is looked for this far down
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_NUMBER = re.compile(r"\d+(\.\d*)?([eE][+-]\d\d?)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -39,10 +41,14 @@ class Row:
         return self.cells[: max(place for place, cell in enumerate(self.cells) if cell) + 1]
 
 
+def open_bytes(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def count_rows(path: Path) -> int:
     """The rows that hold anything, without parsing them or keeping them in memory."""
     rows, in_quotes = 0, False
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with open_bytes(path) as file:
         for line in file:
             in_quotes ^= line.count(b'"') % 2 == 1
             rows += not in_quotes and bool(line.strip(_SEPARATORS.encode() + b"\r\n"))
@@ -61,7 +67,13 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     if "\0" in text:
         raise InputError("this is not UTF-8 text. Save the file as UTF-8.")
+    separator = separator_of(text)
+    if not (rows := list(_rows(text, separator))):
+        raise InputError("the file is empty.")
+    return rows, separator
 
+
+def separator_of(text: str) -> str:
     def agreement(separator: str) -> int:
         try:
             widths = Counter(len(row.cells) for row in islice(_rows(text, separator), 200) if row.filled > 1)
@@ -71,10 +83,14 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
 
     scores = {separator: agreement(separator) for separator in _SEPARATORS}
     scores[" "] //= 2  # names and titles hold spaces too
-    separator = max(scores, key=scores.__getitem__)
-    if not (rows := list(_rows(text, separator))):
-        raise InputError("the file is empty.")
-    return rows, separator
+    return max(scores, key=scores.__getitem__)
+
+
+def spelling(node: str) -> str:
+    """An id without its letter case, and a whole number however a program wrote it: 12.0 and 1.2e+01 are 12."""
+    if _NUMBER.fullmatch(node) and (number := Decimal(node)) == number.to_integral_value():
+        return f"{number.to_integral_value():f}"
+    return node.casefold()
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:

@@ -24,13 +24,11 @@ def read_tables(nodes: Path, edges: Path, options: ReadOptions) -> Raw:
         table = read_node_table(nodes, options, notes)
         id_at = table.column(options.id_column, IDS, "id")
         label_at = table.column(options.label_column, LABELS, "label")
-        chosen = [table.column(name, (), "feature") for name in options.feature_columns or ()]
-        if label_at in chosen:
-            raise InputError(f"the label column {table.header[label_at]!r} cannot be a feature too.")
+        chosen = table.feature_columns(options.feature_columns or (), label_at)
         rest = [place for place in range(len(table.header)) if place not in (id_at, label_at, *chosen)]
         marks = _split_columns(table, rest)
         if options.feature_columns is None:
-            chosen = _feature_columns(table, [place for place in rest if table.header[place] not in marks], notes)
+            chosen = _without_ids(table, [place for place in rest if table.header[place] not in marks], notes)
         features = table.numbers(chosen) if chosen else None
         ids, labels = table.ids(id_at), table.labels(label_at)
         split = own_split(Container({name: Stored.of(column) for name, column in marks.items()}), len(ids), notes)
@@ -103,7 +101,7 @@ def _split_columns(table: NodeTable, places: Sequence[int]) -> dict[str, np.ndar
     return masks | words if is_split else words
 
 
-def _feature_columns(table: NodeTable, places: Sequence[int], notes: Notes) -> list[int]:
+def _without_ids(table: NodeTable, places: Sequence[int], notes: Notes) -> list[int]:
     """All but other ids and row numbers."""
     if other_ids := [table.header[place] for place in places if plain(table.header[place]) in IDS]:
         notes.add(f"Not used as features, being ids: {listed(map(repr, other_ids))}.")
