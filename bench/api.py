@@ -6,24 +6,28 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from bench import workflow
+from bench.attacks.base import Attack
 from bench.data import catalogue
-from bench.data.cleaning import ReadOptions, clean
+from bench.data.cleaning import clean
 from bench.data.graph import Attacked, Graph, Split
+from bench.data.raw import ReadOptions
 from bench.data.readers.arrays import from_arrays, from_deeprobust
 from bench.data.readers.pyg import from_pyg
 from bench.data.splits import find_split
 from bench.errors import InputError
-from bench.execution.fitting import predictions_of, seeded_task
 from bench.execution.pools import alone
-from bench.experiments.choices import Choices, apply_choices, attack_study, custom_study
+from bench.experiments.overrides import Overrides, apply_overrides, attack_study, custom_study
 from bench.experiments.session import Setup
 from bench.experiments.study import find_study
-from bench.models.base import Fit, Model
+from bench.models.base import Fit, Model, Task
+from bench.models.fits import predictions_of, seeded
 from bench.models.registry import find_model
 
-ModelLike = str | Model | type[Model]
+ModelLike = str | Model | type[Model] | type[torch.nn.Module]
+AttackLike = str | Path | Attack | type[Attack]
 GraphLike = str | Path | Graph
 SplitLike = int | str | Path | Split
 
@@ -39,12 +43,19 @@ def load_graph(
     feature_columns: Sequence[str] | None = None,
     keep_all_nodes: bool = False,
     scale_features: bool = False,
+    edge_key: str | None = None,
+    drop_unknown_edges: bool = False,
 ) -> Graph:
     """A cleaned graph from a name, a path, a PyG `Data`, a DeepRobust `Dataset`, or an adjacency matrix.
 
     An adjacency matrix needs `labels` and may have `features`. `name` is for graphs from memory.
+    The other arguments are the options of the same names.
+
+    Example: `bench.load_graph(adjacency, features=x, labels=y, name="mine")`
     """
-    options = ReadOptions(id_column, label_column, feature_columns, keep_all_nodes, scale_features)
+    options = ReadOptions(
+        id_column, label_column, feature_columns, keep_all_nodes, scale_features, edge_key, drop_unknown_edges
+    )
     if labels is not None and not isinstance(source, str | Path):
         return clean(name, from_arrays(source, features, labels), options)
     if features is not None or labels is not None:
@@ -52,7 +63,7 @@ def load_graph(
     if isinstance(source, str | Path):
         return catalogue.load_graph(source, options)
     if hasattr(source, "edge_index"):
-        return clean(name, from_pyg(source), options)
+        return clean(name, from_pyg(source, options), options)
     if hasattr(source, "adj") and hasattr(source, "idx_train"):
         return clean(name, from_deeprobust(source), options)
     raise InputError(f"Cannot make a graph of a {type(source).__name__}. An adjacency matrix needs labels= too.")
@@ -61,23 +72,30 @@ def load_graph(
 def attack(
     graph: Graph,
     rate: float | str,
-    method: str | Path = "metattack",
+    method: AttackLike = "metattack",
     *,
     split: SplitLike | None = None,
     target: ModelLike | None = None,
     flips_per_step: int | None = None,
+    set: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
 ) -> Attacked:
-    """The graph's edges after an attack. `target` is the defense that `adaptive` aims at.
+    """The graph's edges after an attack. `rate` is a share of the edges, as 0.1 or "10%".
 
-    With `out`, the attack is stored there, and resumes or is reused from there.
+    `method` is a name, a file, or an `Attack` class or instance. `target` is the model that an aimed attack goes
+    through; under evasion, as trained with seed 0. `set` is as `--set`. With `out`, the attack is stored there, and
+    resumes or is reused from there.
+
+    Example: `bench.attack(graph, "5%", "meta-pgd", target="gcn", set={"meta-pgd.iterations": 20}).adjacency`
     """
-    choices = Choices([graph], _many(target), [method], _many(split), [rate], flips_per_step=flips_per_step)
+    overrides = Overrides(
+        [graph], _many(target), [method], _many(split), [rate], flips_per_step=flips_per_step, set=set or {}
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        done = workflow.make_attacks(attack_study(choices), Setup(Path(out or scratch), jobs=0))
-    if not done.scenarios:
-        raise RuntimeError("\n".join(done.failures) or "The target does not apply to this graph.")
-    return done.scenarios[-1].attacked
+        summary = workflow.make_attacks(attack_study(overrides), Setup(Path(out or scratch), jobs=0))
+    if not summary.scenarios:
+        raise RuntimeError("\n".join(summary.failures) or "The target does not apply to this graph.")
+    return summary.scenarios[-1].attacked
 
 
 def fit(
@@ -89,12 +107,17 @@ def fit(
     seed: int = 0,
     device: str = "cpu",
 ) -> Fit:
-    """Train one model in this process, on the attacked edges if there are any. Nothing is stored."""
+    """Train one model in this process, on the attacked edges if there are any. Nothing is stored.
+
+    The `Fit` has [n, classes] `scores`. The model keeps its parameters as they are, and never gets tuned ones.
+
+    Example: `bench.fit("gcn", graph, attacked, seed=1).scores.argmax(1)`
+    """
     chosen = attacked.split if attacked and split is None else find_split(graph, split)
     if attacked and (attacked.split.digest != chosen.digest or attacked.adjacency.shape != graph.adjacency.shape):
         raise InputError("This attack was aimed at another graph or split. Leave split= out to use its own.")
-    instance = find_model(model).model
-    task = seeded_task(instance, graph, chosen, (attacked or graph).adjacency, seed, device)
+    instance = find_model(model).instance
+    task = seeded(instance, Task.of(graph, chosen, (attacked or graph).adjacency, seed, device))
     result = alone(instance.fit, task)
     predictions_of(result, task)
     return result
@@ -105,7 +128,7 @@ def run(
     *,
     datasets: GraphLike | Sequence[GraphLike] = (),
     models: ModelLike | Sequence[ModelLike] = (),
-    attacks: str | Path | Attacked | Sequence[str | Path | Attacked] = (),
+    attacks: AttackLike | Attacked | Sequence[AttackLike | Attacked] = (),
     splits: SplitLike | Sequence[SplitLike] = (),
     rates: float | str | Sequence[float | str] = (),
     seeds: int | None = None,
@@ -117,14 +140,21 @@ def run(
     scheduler: str | None = None,
     device: str = "cpu",
     quiet: bool = False,
+    shipped: bool = True,
 ) -> pd.DataFrame:
-    """As `python -m bench run`: run a study, write the report, and return the study's rows of results.csv."""
+    """As `python -m bench run`: run a study, write the report, and return the study's rows of results.csv.
+
+    Each argument is the option of the same name, and overrides what the study says. Without a study, it compares
+    `models` on `datasets`. A fit that failed has `status` "failed" and raises nothing.
+
+    Example: `bench.run(datasets="cora", models=["gcn", bench.RGSLA(alpha=0.5)], rates=[0, 0.25], seeds=3)`
+    """
     lists = [_many(given) for given in (datasets, models, attacks, splits, rates)]
-    choices = Choices(*lists, seeds=seeds, params=params, set=set or {}, quick=quick)  # type: ignore[misc, arg-type]
-    studies = apply_choices([find_study(study) if study else custom_study(choices)], choices)
+    overrides = Overrides(*lists, seeds=seeds, params=params, set=set or {}, quick=quick, shipped=shipped)  # type: ignore[misc, arg-type]
+    studies = apply_overrides([find_study(study) if study else custom_study(overrides)], overrides)
     setup = Setup(Path(out) if out else None, jobs, scheduler, device, command="bench.run(…)", quiet=quiet)
-    done = workflow.run_studies(studies, setup)
-    return done.table
+    summary = workflow.run_studies(studies, setup)
+    return summary.table
 
 
 def _many(given: Any) -> list[Any]:

@@ -6,3 +6,4 @@ _PACKAGE = Path(__file__).parent
 STUDIES = _PACKAGE / "studies" if (_PACKAGE / "studies").is_dir() else _PACKAGE.parent / "studies"
 CLAIMS = STUDIES / "paper" / "claims.toml"
 TUNED = STUDIES / "paper" / "tuned.json"
+AUDITS = STUDIES / "paper" / "audits"

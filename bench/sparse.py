@@ -1,4 +1,4 @@
-"""Sparse products that are differentiable in both operands and never form a dense matrix."""
+"""Sparse products that never form a dense matrix, and can be differentiated any number of times."""
 
 import warnings
 from dataclasses import dataclass
@@ -24,6 +24,13 @@ class Pattern:
         self.indptr = torch.as_tensor(matrix.indptr, dtype=torch.int32, device=device)
         self.columns = torch.as_tensor(matrix.indices, dtype=torch.int32, device=device)
 
+    def filled(self, values: np.ndarray) -> sp.csr_array:
+        return sp.csr_array((values, self._indices, self._indptr), self.shape)
+
+    @cached_property
+    def _positions(self) -> sp.csr_array:
+        return self.filled(np.arange(len(self._indices), dtype=np.int32))
+
     @cached_property
     def rows(self) -> Tensor:
         rows = np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self._indptr))
@@ -32,13 +39,43 @@ class Pattern:
     @cached_property
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose's pattern, and where each of its entries stands in this one."""
-        order = np.arange(len(self._indices), dtype=np.int32)
-        flipped = sp.csr_array((order, self._indices, self._indptr), self.shape).T.tocsr()
+        flipped = self._positions.T.tocsr()
         return Pattern(flipped, self.device), torch.as_tensor(flipped.data, device=self.device)
+
+    def reach(self, rows: np.ndarray) -> np.ndarray:
+        """The sorted columns that these rows point at."""
+        return np.flatnonzero(np.bincount(self._positions[rows].indices, minlength=self.shape[1]))
+
+    def block(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Block":
+        """The block of `rows` and of `columns`, which must hold, and default to, all that they point at."""
+        part = self._positions[rows]
+        columns = self.reach(rows) if columns is None else columns
+        position = np.zeros(self.shape[1], np.int32)
+        position[columns] = np.arange(len(columns))
+        cut = sp.csr_array((part.data, position[part.indices], part.indptr), (len(rows), len(columns)))
+        return Block(rows, columns, Pattern(cut, self.device), torch.as_tensor(part.data, device=self.device))
 
     def sample(self, left: Tensor, right: Tensor) -> Tensor:
         """The entries of `left @ right.T` on this pattern: [rows, k], [columns, k] → [entries]."""
         return _SampledProduct.apply(self, left, right)
+
+    def to_values(self, left: Tensor, right: Tensor) -> Tensor | None:
+        """A product's gradient to the values, where that to the whole matrix is `left @ right.T`."""
+        return self.sample(left, right)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows and columns of a pattern. Two layers reach two hops, so training needs no other rows."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    pattern: Pattern
+    entries: Tensor  # where its entries stand in the whole
+
+    def cut(self, values: Tensor) -> "Sparse":
+        """This block of the matrix that has `values` on the whole pattern."""
+        return Sparse(self.pattern, values.index_select(0, self.entries))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +92,28 @@ class Sparse:
     @cached_property
     def T(self) -> "Sparse":
         pattern, order = self.pattern.transposed
-        return Sparse(pattern, self.values.index_select(0, order))
+        with torch.enable_grad():  # it is kept, so it must not depend on the mode of its first use
+            return Sparse(pattern, self.values.index_select(0, order))
+
+    def take(self, rows: np.ndarray) -> "Sparse":
+        return self.pattern.block(rows, np.arange(self.pattern.shape[1])).cut(self.values)
+
+    def to_scipy(self) -> sp.csr_array:
+        return self.pattern.filled(self.values.detach().cpu().numpy())
+
+    def to_dense(self) -> Tensor:
+        places = (self.pattern.rows.long(), self.pattern.columns.long())
+        return self.values.new_zeros(self.pattern.shape).index_put_(places, self.values)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        if torch.is_grad_enabled() and (dense.requires_grad or self.values.requires_grad):
-            return _Product.apply(self, self.values, dense)
-        return _multiply(self, dense)
+        return _product(self, dense, transposed=False)
+
+
+def _product(matrix: Sparse, dense: Tensor, transposed: bool) -> Tensor:
+    if not (torch.is_grad_enabled() and (dense.requires_grad or matrix.values.requires_grad)):
+        return _multiply(matrix.T if transposed else matrix, dense)
+    link = _ToValues.apply(matrix.pattern, matrix.values, [dense], transposed) if matrix.values.requires_grad else None
+    return _Product.apply(matrix, link, dense, transposed)
 
 
 def _multiply(matrix: Sparse, dense: Tensor) -> Tensor:
@@ -81,19 +134,33 @@ def _sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, matrix: Sparse, values: Tensor, dense: Tensor) -> Tensor:
-        ctx.matrix = matrix
-        ctx.save_for_backward(dense)
-        return _multiply(matrix, dense)
+    def forward(ctx: Any, matrix: Sparse, link: Tensor | None, dense: Tensor, transposed: bool) -> Tensor:
+        ctx.matrix, ctx.transposed = matrix, transposed
+        return _multiply(matrix.T if transposed else matrix, dense)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
-        _, to_values, to_dense = ctx.needs_input_grad
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None, None]:
+        _, to_link, to_dense, _ = ctx.needs_input_grad
         return (
             None,
-            _sample(ctx.matrix.pattern, grad, ctx.saved_tensors[0]) if to_values else None,
-            _multiply(ctx.matrix.T, grad) if to_dense else None,
+            grad if to_link else None,
+            _product(ctx.matrix, grad, not ctx.transposed) if to_dense else None,
+            None,
         )
+
+
+class _ToValues(torch.autograd.Function):
+    """A product's path to the values. As a node of its own, it is skipped by gradients that do not ask for them."""
+
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, values: Tensor, operand: list[Tensor], transposed: bool) -> Tensor:
+        ctx.pattern, (ctx.dense,), ctx.transposed = pattern, operand, transposed  # in a list, it is no input
+        return values.new_zeros(()).expand(pattern.shape[transposed], ctx.dense.shape[1])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, None, None]:
+        factors = (ctx.dense, grad) if ctx.transposed else (grad, ctx.dense)
+        return None, ctx.pattern.to_values(*factors), None, None
 
 
 class _SampledProduct(torch.autograd.Function):
@@ -107,4 +174,4 @@ class _SampledProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
         left, right = ctx.saved_tensors
         matrix = Sparse(ctx.pattern, grad.contiguous())
-        return None, _multiply(matrix, right), _multiply(matrix.T, left)
+        return None, _product(matrix, right, transposed=False), _product(matrix, left, transposed=True)

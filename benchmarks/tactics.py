@@ -12,8 +12,8 @@ import numpy as np
 import bench
 from bench.attacks.metattack import Tactics
 from bench.data.attacked import budget
+from bench.execution.fit_result import unpack
 from bench.execution.jobs import Attack, AttackJob, FitJob
-from bench.execution.outcome import unpack
 from bench.experiments.session import Setup, open_session
 from bench.models.registry import find_model
 

@@ -38,7 +38,7 @@ def test_a_new_defense_gets_from_tuning_to_a_table_that_compiles(cli):
     follow("own-defense.md", cli)
     mine = results("paper").query("model == 'Mine'")
     assert set(mine.query("study == 'custom'").params_source) == {"tuned here (4 trials)"}
-    assert "adaptive-Mine" in set(mine.attack) and mine.test_accuracy.min() > 0.3
+    assert {"adaptive-Mine", "meta-pgd-Mine"} <= set(mine.attack) and mine.query("rate == 0").test_accuracy.min() > 0.3
     assert compile_tables("paper").returncode == 0
 
 

@@ -22,9 +22,8 @@ def test_product_and_its_gradients(shape):
     matrix, _, right = example(*shape)
     values, pattern = torch.tensor(matrix.data, requires_grad=True), Pattern(matrix)
     np.testing.assert_allclose((Sparse(pattern, values) @ right).detach(), matrix @ right.detach().numpy(), atol=1e-12)
-    assert torch.autograd.gradcheck(
-        lambda values, dense: Sparse(pattern, values) @ dense, (values, right), fast_mode=True
-    )
+    for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+        assert check(lambda values, dense: (Sparse(pattern, values) @ dense).sin(), (values, right), fast_mode=True)
 
 
 @given(shapes)
@@ -32,4 +31,5 @@ def test_sampled_product_and_its_gradients(shape):
     matrix, left, right = example(*shape)
     expected = (left @ right.T).detach().numpy()[matrix.nonzero()]
     np.testing.assert_allclose(Pattern(matrix).sample(left, right).detach(), expected, atol=1e-12)
-    assert torch.autograd.gradcheck(Pattern(matrix).sample, (left, right), fast_mode=True)
+    for check in (torch.autograd.gradcheck, torch.autograd.gradgradcheck):
+        assert check(lambda *sides: Pattern(matrix).sample(*sides).sin(), (left, right), fast_mode=True)

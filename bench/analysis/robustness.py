@@ -1,18 +1,42 @@
 """The worst case over attacks, and what is derived from it."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
+from bench.terms import PICKING_SEED, POISONING
+
 RAUC_BUDGET = 0.15
+NOISE = 0.02  # two means over a few seeds may differ by this much for no reason
 
 
-def worst_case(cells: pd.DataFrame) -> pd.DataFrame:
-    """For each series, split and budget, the cells of the most harmful attack of at most that budget."""
-    parts = []
-    for _, group in cells.groupby(["series", "split"], sort=False):
+def picks(cells: pd.DataFrame) -> pd.DataFrame:
+    """For each series, stage and `budget`, the graph of at most that rate that hurt most with the picking seed."""
+    place = ["dataset", "split", "series", "stage"]
+    tried = cells[(cells.seed == PICKING_SEED) & cells.test_accuracy.notna()][
+        [*place, "attack", "rate", "test_accuracy"]
+    ]
+    options = tried.merge(pd.DataFrame({"budget": tried.rate.unique()}), how="cross").query("rate <= budget")
+    return options.sort_values("test_accuracy", kind="stable").drop_duplicates([*place, "budget"])
+
+
+def worst_case(cells: pd.DataFrame, stage: str = POISONING, floors: Collection[str] = ()) -> pd.DataFrame:
+    """For each series, split and budget, the fresh seeds' cells on its worst graph of at most that budget.
+
+    The pick stands unless another graph scores clearly lower with fresh seeds. Without picks, the lowest is taken.
+    """
+    picked = picks(cells[cells.stage == stage]).set_index(["series", "split", "budget"])
+    is_fresh = (cells.seed != PICKING_SEED) & ((cells.stage == stage) | (cells.rate == 0) | cells.series.isin(floors))
+    parts = [cells[:0].assign(cause_rate=0.0)]
+    for (series, split), group in cells[is_fresh].groupby(["series", "split"], sort=False):
         means = group.groupby(["rate", "attack"], sort=False).test_accuracy.mean().round(9)
         for budget in sorted(set(group.rate)):
-            rate, attack = means[means.index.get_level_values("rate") <= budget].idxmin()
+            worst = means[means.index.get_level_values("rate") <= budget].idxmin()
+            if (series, split, budget) in picked.index:
+                pick = tuple(picked.loc[(series, split, budget), ["rate", "attack"]])
+                worst = pick if means.get(pick, np.inf) <= means[worst] + NOISE else worst
+            rate, attack = worst
             parts.append(group[(group.rate == rate) & (group.attack == attack)].assign(rate=budget, cause_rate=rate))
     return pd.concat(parts)
 

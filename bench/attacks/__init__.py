@@ -1,1 +1,1 @@
-"""Attacks on the edges. Each extends a `FlipLog`, so one run serves every lower rate and can resume."""
+"""The attacks: one file each, behind the interface in `base`, and the parts that they share."""

@@ -13,10 +13,10 @@ def _tail(degrees: np.ndarray) -> np.ndarray:
 
 
 def _log_likelihood(statistics: np.ndarray) -> np.ndarray:
-    # As published and as DeepRobust has it, the last term's sign included: the cutoff belongs to this form.
+    # The paper and DeepRobust add the last term. Its authors corrected that, and kept the cutoff.
     count, log_sum = statistics
     exponent = 1 + count / np.maximum(log_sum - count * np.log(_D_MIN - 0.5), 1e-12)
-    return count * np.log(exponent) + count * exponent * np.log(_D_MIN) + (exponent + 1) * log_sum
+    return count * np.log(exponent) + count * exponent * np.log(_D_MIN) - (exponent + 1) * log_sum
 
 
 class DegreeTest:

@@ -1,6 +1,7 @@
-"""The flips of an attack, in order: its whole state."""
+"""The flips of an attack, in order."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,7 +32,7 @@ class FlipLog:
         change[np.unique(self._keys(), return_index=True)[1]] = 1
         return np.concatenate([[0], change.cumsum()])
 
-    @property
+    @cached_property
     def reached(self) -> int:
         """The largest budget that this log serves."""
         return int(self._net().max())
@@ -57,9 +58,3 @@ class FlipLog:
         keys, counts = np.unique(self._keys(), return_counts=True)
         first, second = np.divmod(keys[counts == 1], 1 << 32)
         return canonical(adjacency != undirected(first, second, adjacency.shape[0]))
-
-
-class NoFlipLeft(RuntimeError):
-    def __init__(self, log: FlipLog) -> None:
-        super().__init__(f"No allowed flip is left after {log.reached:,}. Ask for a lower rate.")
-        self.log = log

@@ -16,7 +16,7 @@ from bench.report.blocks import BEST, TIED
 from bench.report.blocks import Table as Block
 
 if TYPE_CHECKING:
-    from bench.workflow import Done
+    from bench.workflow import Summary
 
 _STYLES = {BEST: "bold", TIED: "underline"}
 
@@ -33,38 +33,39 @@ def table(header: Iterable[Any], rows: Iterable[Iterable[Any]], title: str = "")
     console.print(grid)
 
 
-def _close(done: "Done", line: str) -> int:
+def _close(summary: "Summary", line: str) -> int:
     print(f"\n{line}")
-    if done.failures:
+    if summary.failures:
         print(
-            f"{len(done.failures)} jobs failed. The rest are kept; the same command tries these again.", file=sys.stderr
+            f"{len(summary.failures)} jobs failed. The rest are kept; the same command tries these again.",
+            file=sys.stderr,
         )
-    return int(bool(done.failures))
+    return int(bool(summary.failures))
 
 
-def studies(done: "Done", names: Sequence[str], with_claims: bool = False) -> int:
-    if done.estimate:
-        print(done.estimate)
+def studies(summary: "Summary", names: Sequence[str], with_claims: bool = False) -> int:
+    if summary.estimate:
+        print(summary.estimate)
         return 0
-    if done.report is None:
-        return _close(done, "No series of this study applies to these graphs.")
-    for section in (done.report.sections[name] for name in names if name in done.report.sections):
+    if summary.report is None:
+        return _close(summary, "No series of this study applies to these graphs.")
+    for section in (summary.report.sections[name] for name in names if name in summary.report.sections):
         for block in section.blocks:
             if isinstance(block, Block) and block.headline:
                 rows = ([Text(text, _STYLES.get(mark, "")) for text, mark in row] for row in block.rows)
                 table(block.frame.columns, rows, block.caption.partition(". ")[0].rstrip("."))
         print("", *section.findings, *(f"Warning: {warning}" for warning in section.warnings), sep="\n")
-    if with_claims and done.report.claims:
-        table(["The paper's claim", "Verdict"], ((claim.text, claim.verdict) for claim in done.report.claims))
-    return _close(done, f"Trained {done.fits_trained:,} fits. Report: {done.report.page}")
+    if with_claims and summary.report.claims:
+        table(["The paper's claim", "Verdict"], ((claim.text, claim.verdict) for claim in summary.report.claims))
+    return _close(summary, f"Trained {summary.fits_trained:,} fits. Report: {summary.report.page}")
 
 
-def tuned(done: "Done") -> int:
-    if done.estimate:
-        print(done.estimate)
+def tuned(summary: "Summary") -> int:
+    if summary.estimate:
+        print(summary.estimate)
         return 0
-    if done.table.empty:
-        return _close(done, "Nothing was tuned.")
+    if summary.table.empty:
+        return _close(summary, "Nothing was tuned.")
     rows = [
         (
             row["model"],
@@ -75,7 +76,7 @@ def tuned(done: "Done") -> int:
             f"{100 * row['val_accuracy']:.1f}",
             " ".join(f"{name}={value}" for name, value in row["params"].items()),
         )
-        for row in done.table.to_dict("records")
+        for row in summary.table.to_dict("records")
     ]
     table(
         ["Model", "Data set", "Split", "Rate", "Default", "Tuned", "Values"],
@@ -83,18 +84,19 @@ def tuned(done: "Done") -> int:
         "Validation accuracy (%) on fresh seeds",
     )
     return _close(
-        done, f"Saved to {done.out / 'tuned.json'}; `run` with this --out uses them. Trials: {done.out / 'optuna.db'}"
+        summary,
+        f"Saved to {summary.out / 'tuned.json'}; `run` with this --out uses them. Trials: {summary.out / 'optuna.db'}",
     )
 
 
-def attacks(done: "Done") -> int:
-    if done.estimate:
-        print(done.estimate)
+def attacks(summary: "Summary") -> int:
+    if summary.estimate:
+        print(summary.estimate)
         return 0
     columns = {"flips": "Flips", "added": "Added", "at_train": "At training nodes", "file": "File"}
-    rows = ([f"{100 * row['rate']:g}%", *(row[key] for key in columns)] for row in done.table.to_dict("records"))
+    rows = ([f"{100 * row['rate']:g}%", *(row[key] for key in columns)] for row in summary.table.to_dict("records"))
     table(["Rate", *columns.values()], rows)
-    return _close(done, f"Wrote {len(done.table)} attacked graphs, each with its split.")
+    return _close(summary, f"Wrote {len(summary.table)} attacked graphs, each with its split.")
 
 
 def graph(graph: Graph, splits: Sequence[Split], published: Sequence[Attacked]) -> None:

@@ -1,9 +1,9 @@
 """The `list` command."""
 
+from bench.attacks.registry import ATTACKS
 from bench.cli.display import table
-from bench.data.catalogue import GRAPHS
-from bench.experiments.about import summary_of
-from bench.experiments.scenarios import ATTACKS
+from bench.data.catalogue import GRAPHS, PUBLISHED
+from bench.experiments.provenance import summary_of
 from bench.experiments.study import shipped_studies
 from bench.models.params import Param
 from bench.models.registry import MODELS
@@ -11,9 +11,14 @@ from bench.models.registry import MODELS
 
 def show() -> None:
     table(["Name", "What it is"], GRAPHS.items(), "Data sets (or the path of your own)")
-    table(["Name", "What it is"], ATTACKS.items(), "Attacks (or the path of an attacked adjacency)")
     studies = ((name, "yes" if study.order else "", study.title) for name, study in shipped_studies().items())
     table(["Name", "In --all", "What it is"], studies, "Studies (or the path of a TOML file)")
+    print(
+        f"\nAttack {PUBLISHED}: The graphs that Jin et al. made with Metattack for the published splits, at 5 to 25%."
+    )
+    for name, attack in ATTACKS.items():
+        settings = ((key, spec.default, spec.help) for key, spec in attack.settable().items())
+        table(["Parameter", "Default", "Meaning"], settings, f"Attack {name}: {summary_of(attack)}")
     for name, model in MODELS.items():
         rows = (
             (key, "" if key in model.aliases else spec.default, _space(spec), spec.help)

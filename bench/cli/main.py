@@ -24,7 +24,7 @@ def run(
     context: typer.Context,
     all_: Annotated[bool, o.option("Every study of the paper.", None, None, "--all")] = False,
     study: Annotated[o.Texts, o.option("Names of shipped studies, or TOML files.", "LIST")] = None,
-    quick: o.Quick = False,
+    quick: o.Quick = False, no_shipped: o.NoShipped = False,
     dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
     split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
     flips_per_step: o.FlipsPerStep = None,
@@ -37,16 +37,16 @@ def run(
     """Run studies, or compare models on graphs, and write the report."""
     from bench import workflow
     from bench.cli import display
-    from bench.experiments.choices import apply_choices, custom_study, paper_studies
+    from bench.experiments.overrides import apply_overrides, custom_study, paper_studies
     from bench.experiments.study import find_study
 
     if not (all_ or study or dataset or model or attack or rate):
         raise InputError("Say what to run: --all, --study NAME, or --dataset and --model. `list` shows the names.")
-    choices = o.choices(context.params)
+    overrides = o.overrides(context.params)
     studies = (paper_studies() if all_ else []) + [find_study(name) for name in o.items(study)]
-    studies = apply_choices(studies or [custom_study(choices)], choices)
-    done = workflow.run_studies(studies, o.setup(context.params, context.obj))
-    return display.studies(done, [each.name for each in studies[: 1 if all_ else None]], with_claims=all_)
+    studies = apply_overrides(studies or [custom_study(overrides)], overrides)
+    summary = workflow.run_studies(studies, o.setup(context.params, context.obj))
+    return display.studies(summary, [each.name for each in studies[: 1 if all_ else None]], with_claims=all_)
 
 
 @app.command()
@@ -70,10 +70,10 @@ def sensitivity(
     """Sweep parameters. By default those of RGSLA, on Cora at 25%, with 3 seeds."""
     from bench import workflow
     from bench.cli import display
-    from bench.experiments.choices import Sweep, sensitivity_study
+    from bench.experiments.overrides import Sweep, sensitivity_study
 
     sweep = Sweep(o.items(param), values or (), range_ or (), points, others.lower())
-    study = sensitivity_study(sweep, o.choices(context.params))
+    study = sensitivity_study(sweep, o.overrides(context.params))
     return display.studies(workflow.run_studies([study], o.setup(context.params, context.obj)), [study.name])
 
 
@@ -92,10 +92,10 @@ def tune(
     """Search for parameters on validation accuracy. Later runs in the same --out use them."""
     from bench import workflow
     from bench.cli import display
-    from bench.experiments.choices import apply_choices, custom_study
+    from bench.experiments.overrides import apply_overrides, custom_study
 
-    choices = o.choices(context.params)
-    [study] = apply_choices([custom_study(choices)], choices)
+    overrides = o.overrides(context.params)
+    [study] = apply_overrides([custom_study(overrides)], overrides)
     return display.tuned(workflow.tune_models(study, trials, o.setup(context.params, context.obj)))
 
 
@@ -103,7 +103,7 @@ def tune(
 def attack(
     context: typer.Context,
     dataset: o.Dataset = None, attack: o.Attack = None, rate: o.Rate = None, split: o.Split = None,
-    model: Annotated[o.Texts, o.option("The defenses that --attack adaptive aims at.", "LIST")] = None,
+    model: Annotated[o.Texts, o.option("The models that an aimed attack goes through.", "LIST")] = None,
     set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, dry_run: o.DryRun = False,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
@@ -113,9 +113,9 @@ def attack(
     """Write attacked graphs. By default Metattack at 5 to 25%."""
     from bench import workflow
     from bench.cli import display
-    from bench.experiments.choices import attack_study
+    from bench.experiments.overrides import attack_study
 
-    study = attack_study(o.choices(context.params))
+    study = attack_study(o.overrides(context.params))
     return display.attacks(workflow.make_attacks(study, o.setup(context.params, context.obj)))
 
 

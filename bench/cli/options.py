@@ -9,7 +9,7 @@ from bench.errors import InputError
 
 if TYPE_CHECKING:
     from bench.data.raw import ReadOptions
-    from bench.experiments.choices import Choices
+    from bench.experiments.overrides import Overrides
     from bench.experiments.session import Setup
 
 
@@ -22,16 +22,20 @@ Texts = list[str] | None
 
 Dataset = Annotated[Texts, option("Names or paths. Lists are comma-separated everywhere.", "LIST")]
 Model = Annotated[Texts, option("Names, file.py:Class or package.module:Class.", "LIST")]
-Attack = Annotated[Texts, option("metattack-published, metattack, adaptive, dice, random, or a file.", "LIST")]
+Attack = Annotated[Texts, option("Names, file.py:Class, or files of attacked graphs. `list` shows the names.", "LIST")]
 Rate = Annotated[Texts, option("Shares of the edges to flip: 0.25 or 25%.", "LIST")]
 Split = Annotated[Texts, option("Seeds for 10/10/80 splits, or files. Default: the graph's own, else 0.", "LIST")]
 Seeds = Annotated[int | None, option("Run seeds 0 to N − 1.", "N")]
 Params = Annotated[str | None, option("tuned (where tuned values exist; the default) or default.", "KIND")]
 Set = Annotated[
-    Texts, option("Override a parameter, as in rgsla.alpha=0.5; repeatable.", "MODEL.NAME=VALUE", None, "--set")
+    Texts,
+    option("Set a parameter of a model or an attack: rgsla.alpha=0.5; repeatable.", "OWNER.NAME=VALUE", None, "--set"),
 ]
 FlipsPerStep = Annotated[int | None, option("Above 1, a faster but inexact Metattack.", "N")]
 Quick = Annotated[bool, option("Few seeds and values; marked as coarse.", None, None, "--quick")]
+NoShipped = Annotated[
+    bool, option("In an audit, attack and train the built-in models anew.", None, None, "--no-shipped")
+]
 
 Out = Annotated[Path | None, option("Where everything goes. Default: reports/latest.", "DIR", _WHERE)]
 Jobs = Annotated[int | None, option("Local workers. Default: all cores. 0 runs in this process.", "N", _WHERE, min=0)]
@@ -78,8 +82,8 @@ def splits(texts: Texts) -> list[str]:
     return list(dict.fromkeys(map(whole_split, items(texts))))
 
 
-def choices(given: dict[str, Any]) -> "Choices":
-    from bench.experiments.choices import Choices
+def overrides(given: dict[str, Any]) -> "Overrides":
+    from bench.experiments.overrides import Overrides
 
     settings = {}
     for text in given.get("set_") or ():
@@ -88,7 +92,7 @@ def choices(given: dict[str, Any]) -> "Choices":
             if not equals:
                 raise InputError(f"--set takes MODEL.NAME=VALUE, such as rgsla.alpha=0.5, not {setting!r}.")
             settings[key.strip()] = value
-    return Choices(
+    return Overrides(
         datasets=items(given["dataset"]),
         models=items(given["model"]),
         attacks=items(given["attack"]),
@@ -99,6 +103,7 @@ def choices(given: dict[str, Any]) -> "Choices":
         flips_per_step=given["flips_per_step"],
         set=settings,
         quick=given.get("quick", False),
+        shipped=not given.get("no_shipped"),
     )
 
 

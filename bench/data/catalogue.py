@@ -15,6 +15,7 @@ from bench.data.readers import read_graph
 from bench.data.split_files import read_split
 from bench.errors import InputError, unknown
 from bench.hashing import digest
+from bench.terms import PUBLISHED
 
 PAPER_GRAPHS = {
     "cora": "Citations among machine-learning papers (McCallum et al., 2000)",
@@ -22,7 +23,6 @@ PAPER_GRAPHS = {
     "polblogs": "Links among political blogs, without features (Adamic and Glance, 2005)",
 }
 GRAPHS = PAPER_GRAPHS | {csbm.NAME: csbm.DESCRIPTION}
-PUBLISHED = "metattack-published"
 PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
 _PUBLISHED_SPLIT = "published"
 

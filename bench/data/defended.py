@@ -8,10 +8,16 @@ import scipy.sparse as sp
 
 from bench.data.matrices import canonical, row_indices, with_values
 
+_ROUNDING = 1e-4  # a float32 cosine can be 1.0000002
+
 
 @dataclass(frozen=True, eq=False)
 class Defended:
-    """The graph that a defense really uses, as `scale ∘ A + offset`."""
+    """The graph that a defense really uses, as `scale ∘ A + offset`.
+
+    A model returns one from `defended(self, task)`, which lets attacks aim at it. For one that drops the edges at
+    training nodes: `Defended(scale=lambda i, j: ~np.isin(i, task.train) & ~np.isin(j, task.train))`.
+    """
 
     # In [0, 1]: one number, or a symmetric function of two arrays of nodes that gives one for each pair.
     scale: float | Callable[[np.ndarray, np.ndarray], np.ndarray] = 1.0
@@ -21,9 +27,9 @@ class Defended:
     def weights(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scale = self.scale(first, second) if callable(self.scale) else self.scale
         weights = np.broadcast_to(np.asarray(scale, np.float32), first.shape)
-        if not ((weights >= 0) & (weights <= 1)).all():
-            raise ValueError("Defended.scale must lie between 0 and 1.")
-        return weights
+        for value in weights[~((weights >= -_ROUNDING) & (weights <= 1 + _ROUNDING))][:1]:
+            raise ValueError(f"Defended.scale must lie between 0 and 1, not at {value:g}.")
+        return weights.clip(0, 1)
 
     def apply(self, adjacency: sp.csr_array) -> sp.csr_array:
         scaled = with_values(adjacency, adjacency.data * self.weights(row_indices(adjacency), adjacency.indices))

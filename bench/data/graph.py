@@ -14,7 +14,10 @@ UNLABELLED = -1
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Sorted, disjoint positions of the training, validation and test nodes."""
+    """Sorted, disjoint positions of the training, validation and test nodes, in the cleaned graph.
+
+    Example: `graph.labels[graph.split.test]`
+    """
 
     name: str
     train: np.ndarray
@@ -29,7 +32,11 @@ class Split:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """An undirected, unweighted graph without self-loops, with a class for some or all nodes."""
+    """An undirected, unweighted graph without self-loops, with a class for some or all nodes.
+
+    `load_graph` makes one. `adjacency` is [n, n] and `features` [n, d], both SciPy CSR; `labels` is [n].
+    Node i is the one that the source calls `node_ids[i]`.
+    """
 
     name: str
     adjacency: sp.csr_array
@@ -76,7 +83,10 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class Attacked:
-    """The edges after an attack. They are only meaningful with the split that the attack was aimed at."""
+    """The edges after an attack. They are only meaningful with the split that the attack was aimed at.
+
+    `attack` makes one, and `fit` and `run` take it. `adjacency` is [n, n]; `rate` is its budget over the clean edges.
+    """
 
     attack: str
     rate: float

@@ -1,71 +1,119 @@
-"""A stretch of an attack, as a worker does it. Where the stretches end has no effect on the flips."""
+"""A few seconds of an attack, as a worker does them. Where it pauses has no effect on the flips."""
 
+import dataclasses
+import random
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+import torch
 
-from bench.attacks.controls import dice, random_flips
-from bench.attacks.flips import FlipLog, NoFlipLeft
-from bench.attacks.metattack import Metattack, Tactics
-from bench.data.defended import Defended
+from bench.attacks.base import Attack, AttackTask, Progress
+from bench.attacks.flips import FlipLog
 from bench.data.graph import Graph, Split
+from bench.data.matrices import canonical, pairs_of
 from bench.errors import NotApplicable
-from bench.execution.fitting import predictions_of, seeded_task
-from bench.execution.outcome import FAILED, NOT_APPLICABLE, OK
-from bench.models.base import Model
-from bench.models.gcn import GCN
+from bench.execution.fit_result import FAILED, NOT_APPLICABLE, OK
+from bench.models.base import Model, Task
+from bench.models.fits import as_array
 
-_STRETCH_SECONDS = 3.0  # what a kill can lose, and how often progress shows
+_PAUSE_SECONDS = 3.0  # what a kill can lose, and how often progress shows
+
+
+class BrokenRule(Exception):
+    """The attack did what no attack may."""
 
 
 @dataclass(frozen=True)
-class Stretch:
-    log: FlipLog
+class AttackResult:
+    progress: Progress = field(default_factory=Progress)  # its flips are a FlipLog
+    served: int = 0  # the largest budget for which the flips are final
     status: str = OK
     error: str | None = None
-    labels: np.ndarray | None = None  # the attacker's predictions, handed on to save a fit
+
+
+def attack_task(attack: Attack, graph: Graph, split: Split, budget: int, **target: Any) -> AttackTask:
+    random.seed(attack.seed)
+    np.random.seed(attack.seed)
+    torch.manual_seed(attack.seed)
+    fields = vars(Task.of(graph, split, graph.adjacency, attack.seed))
+    if attack.knows_test_labels:
+        fields["labels"] = graph.labels.copy()
+    return AttackTask(**fields, test=split.test.copy(), budget=budget, **target)
 
 
 def run_attack(
     graph: Graph,
     split: Split,
-    method: str,
-    tactics: Tactics,
+    load_attack: Callable[[], Attack],
     load_target: Callable[[], Model] | None,
-    refresh: int,
-    last: Stretch,
+    target_seed: int,
     budget: int,
-) -> Stretch:
-    """Go on from `last` towards `budget` flips. A target is asked for its graph every `refresh` steps."""
-    log = last.log
+    last: AttackResult,
+) -> AttackResult:
+    """Go on from `last` towards `budget` flips."""
     try:
-        if method == "random":
-            return Stretch(random_flips(graph.adjacency, budget, tactics.seed))
-        if method == "dice":
-            return Stretch(dice(graph.adjacency, graph.labels, budget, tactics.seed))
-        target: Any = load_target() if load_target else GCN()
-        task = seeded_task(target, graph, split, graph.adjacency, tactics.seed, "cpu")
-        labels = predictions_of(target.fit(task), task) if last.labels is None else last.labels
-        labels[split.train] = graph.labels[split.train]
-        attack = Metattack(graph.adjacency, task.features, split.train, labels, task.n_classes, tactics)
-        defended, start = Defended(), time.monotonic()
-        if load_target:
-            seen = log.before_step(log.steps - log.steps % refresh).apply(graph.adjacency)
-            defended = target.defended(seeded_task(target, graph, split, seen, tactics.seed, "cpu"))
-        # A slow defense gets longer stretches, since each has to ask it again.
-        deadline = start + _STRETCH_SECONDS + 10 * (time.monotonic() - start)
-        while log.reached < budget:
-            log = attack.step(log, defended)
-            if time.monotonic() > deadline or (load_target and log.steps % refresh == 0):
+        start, attack = time.monotonic(), load_attack()
+        task = attack_task(attack, graph, split, budget, target=load_target and load_target(), target_seed=target_seed)
+        progress, deadline, paused = None, np.inf, False
+        for step, progress in enumerate(attack.steps(task, last.progress)):
+            now = time.monotonic()
+            if step == 0:  # an attack that is slow to set up pauses less often
+                deadline = now + _PAUSE_SECONDS + 15 * (now - start)
+            elif paused := now > deadline and progress.done < 1:
                 break
-        return Stretch(log, labels=labels)
-    except NoFlipLeft as error:
-        return Stretch(error.log, FAILED, str(error))
+        if progress is None:
+            raise BrokenRule("Its steps() yielded nothing.")
+        flips = checked_flips(progress.flips, graph.adjacency)
+        # A step of several flips may pass the budget, which a nested attack's log is then cut to.
+        if flips.reached > budget and not (attack.nested and isinstance(progress.flips, FlipLog)):
+            raise BrokenRule(f"It flips {flips.reached:,} pairs, but its budget is {budget:,}. Keep to task.budget.")
+        served = max(flips.reached * attack.nested, 0 if paused else budget)
+        return AttackResult(dataclasses.replace(progress, flips=flips), served)
     except NotApplicable as reason:
-        return Stretch(log, NOT_APPLICABLE, str(reason))
+        return dataclasses.replace(last, status=NOT_APPLICABLE, error=str(reason))
+    except BrokenRule as rule:
+        return dataclasses.replace(last, status=FAILED, error=str(rule))
     except (Exception, SystemExit):
-        return Stretch(log, FAILED, traceback.format_exc())
+        return dataclasses.replace(last, status=FAILED, error=traceback.format_exc())
+
+
+def checked_flips(given: Any, clean: sp.csr_array) -> FlipLog:
+    """The flips in what an attack returned."""
+    size = clean.shape[0]
+    if isinstance(given, FlipLog):
+        return given
+    array = given if sp.issparse(given) else as_array(given)
+    if array.shape == clean.shape:
+        pairs = pairs_of(canonical(_checked_adjacency(canonical(array)) != clean))
+    elif not sp.issparse(array) and array.dtype.kind in "iuf" and (array.shape[1:] == (2,) or not array.size):
+        pairs = _checked_pairs(np.sort(array.reshape(-1, 2), axis=1), size)
+    else:
+        found = f"shape {array.shape}" if array.shape else type(given).__name__
+        raise BrokenRule(f"It must return a ({size}, {size}) adjacency or (flips, 2) pairs of nodes, not {found}.")
+    return FlipLog(np.column_stack([np.arange(len(pairs)), pairs]).astype(np.int64))
+
+
+def _checked_adjacency(matrix: sp.csr_array) -> sp.csr_array:
+    for value in matrix.data[matrix.data != 1][:1]:
+        raise BrokenRule(f"Its adjacency holds {value:g}, but only 0 and 1 are allowed.")
+    for i, j in np.transpose((matrix > matrix.T).nonzero())[:1]:
+        raise BrokenRule(f"Its adjacency is not symmetric: it has ({i}, {j}) but not ({j}, {i}). Flip both directions.")
+    for node in np.flatnonzero(matrix.diagonal())[:1]:
+        raise BrokenRule(f"Its adjacency has a self-loop at node {node}. Keep the diagonal at zero.")
+    return matrix
+
+
+def _checked_pairs(pairs: np.ndarray, size: int) -> np.ndarray:
+    for node in pairs[~np.isin(pairs, np.arange(size))][:1]:
+        raise BrokenRule(f"It flips a pair with node {node:g}, but nodes run from 0 to {size - 1}.")
+    for node, _ in pairs[pairs[:, 0] == pairs[:, 1]][:1]:
+        raise BrokenRule(f"It flips the self-loop of node {node:g}. Give pairs of distinct nodes.")
+    distinct, counts = np.unique(pairs, axis=0, return_counts=True)
+    for i, j in distinct[counts > 1][:1]:
+        raise BrokenRule(f"It lists the pair ({i:g}, {j:g}) twice. Give each pair once, in either direction.")
+    return pairs

@@ -46,11 +46,15 @@ def alone(function: Callable[..., Any], *args: Any) -> Any:
 
     with _ONE_JOB, threadpool_limits(1):
         threads = torch.get_num_threads()
+        dtype = torch.get_default_dtype()
         torch.set_num_threads(1)
+        torch.set_default_dtype(torch.float32)
         torch.set_flush_denormal(True)  # weights that decay to subnormal floats slow a fit severalfold
         try:
-            return function(*args)
+            with torch.enable_grad():  # on leaving, it undoes whatever a model switched
+                return function(*args)
         finally:
+            torch.set_default_dtype(dtype)
             torch.set_flush_denormal(False)
             torch.set_num_threads(threads)
 

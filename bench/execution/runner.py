@@ -1,18 +1,20 @@
 """Hands the pool the jobs that the store lacks, and stores each result as it arrives."""
 
+import dataclasses
 import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeVar
 
+from bench.attacks.base import Progress
 from bench.attacks.flips import FlipLog
-from bench.execution.attacking import Stretch
+from bench.execution.attacking import AttackResult
+from bench.execution.fit_result import FAILED, OK, FitResult
 from bench.execution.jobs import AttackJob, Call, FitJob
 from bench.execution.messages import Messages
-from bench.execution.outcome import FAILED, OK, Outcome
 from bench.execution.pools import Pool
-from bench.execution.store import Store
+from bench.execution.store import AttackRow, Store
 
 _ATTEMPTS = 3
 _FAILURES_SHOWN = 5
@@ -36,9 +38,9 @@ class Runner:
                 self.fit_quietly(waiting, advance)
 
     def fit_quietly(self, jobs: Iterable[FitJob], advance: Callable[[int], None] = lambda _: None) -> None:
-        def finish(job: FitJob, result: Outcome | str) -> bool:
-            outcome = Outcome(FAILED, error=result) if isinstance(result, str) else result
-            self._store.save_outcome(job.key, outcome)
+        def finish(job: FitJob, result: FitResult | str) -> bool:
+            outcome = FitResult(FAILED, error=result) if isinstance(result, str) else result
+            self._store.save_fits({job.key: outcome})
             if outcome.status == FAILED:
                 self._failed(job, outcome.error)
             self.fits_done += 1
@@ -47,33 +49,47 @@ class Runner:
 
         self._drain(self.to_do(jobs), FitJob.call, finish)
 
-    def attack(self, jobs: Iterable[AttackJob]) -> dict[str, Stretch]:
-        """The log of each job by key: long enough for its budget, or with the reason why not."""
+    def stored(self, job: AttackJob) -> AttackResult:
+        """How far the store has this attack."""
+        if not (row := self._store.attack(job.key)):
+            return AttackResult()
+        done = min(1, row.served / max(1, job.budget)) if job.attack.instance.nested else row.done
+        return AttackResult(Progress(FlipLog(row.flips), done, row.state, row.warnings), row.served)
+
+    def attack(self, jobs: Iterable[AttackJob]) -> dict[str, AttackResult]:
+        """The result of each job by key: one that serves its budget, or the reason why there is none."""
         largest = {job.key: job for job in sorted(jobs, key=lambda job: job.budget)}
-        state = {key: Stretch(FlipLog(self._store.flips(key))) for key in largest}
+        results = {key: self.stored(job) for key, job in largest.items()}
+        for key in largest.keys() & self.failures.keys():
+            results[key] = dataclasses.replace(results[key], status=FAILED, error=self.failures[key])
 
         def left(job: AttackJob) -> int:
-            return max(0, job.budget - state[job.key].log.reached)
+            result = results[job.key]
+            is_over = result.status != OK or result.served >= job.budget
+            return 0 if is_over else max(1, round(job.budget * (1 - result.progress.done)))
 
-        for key in largest.keys() & self.failures.keys():
-            state[key] = Stretch(state[key].log, FAILED, self.failures[key])
-        waiting = [job for job in largest.values() if left(job) and job.key not in self.failures]
-        if not waiting:
-            return state
+        # The longest first, so that no worker ends up alone with one.
+        if not (waiting := sorted(filter(left, largest.values()), key=lambda job: -job.cost.seconds)):
+            return results
         with self._messages.progress("Attacking", sum(map(left, waiting)), "flips") as advance:
 
-            def finish(job: AttackJob, result: Stretch | str) -> bool:
+            def finish(job: AttackJob, result: AttackResult | str) -> bool:
                 before = left(job)
-                stretch = Stretch(state[job.key].log, FAILED, result) if isinstance(result, str) else result
-                state[job.key] = stretch
-                self._store.save_flips(job.key, stretch.log.rows)
-                if stretch.status == FAILED:
-                    self._failed(job, stretch.error)
-                advance(before - left(job) * (stretch.status == OK))
-                return stretch.status != OK or not left(job)
+                if isinstance(result, str):
+                    result = dataclasses.replace(results[job.key], status=FAILED, error=result)
+                results[job.key], progress = result, result.progress
+                if result.status == OK:
+                    row = AttackRow(
+                        progress.flips.rows, result.served, progress.done, progress.state, progress.warnings
+                    )
+                    self._store.save_attack(job.key, row)
+                elif result.status == FAILED:
+                    self._failed(job, result.error)
+                advance(before - left(job))
+                return not left(job)
 
-            self._drain(waiting, lambda job: job.call(state[job.key]), finish)
-        return state
+            self._drain(waiting, lambda job: job.call(results[job.key]), finish)
+        return results
 
     def _failed(self, job: FitJob | AttackJob, error: str | None) -> None:
         self.failures[job.key] = text = error or "unknown error"
@@ -101,7 +117,7 @@ class Runner:
                 if (error := future.exception()) is None:
                     deaths[job.key] = 0
                     if not finish(job, future.result()):
-                        queue.append(job)
+                        queue.appendleft(job)
                 elif not self._pool.lost_worker(error):
                     finish(job, "".join(traceback.format_exception(error)))
                 elif deaths[job.key] + 1 < _ATTEMPTS:

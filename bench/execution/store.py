@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from bench.errors import InputError
-from bench.execution.outcome import FAILED, Outcome
+from bench.execution.fit_result import FAILED, FitResult, pack, unpack
 from bench.hashing import digest
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = int.from_bytes(b"RGSL")
-_OUTCOME = [field.name for field in dataclasses.fields(Outcome)]
+_OUTCOME = [field.name for field in dataclasses.fields(FitResult)]
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE fits (
@@ -35,9 +35,19 @@ CREATE TABLE cells (
 );
 CREATE INDEX cells_by_run ON cells (run);
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 COMMIT;
 """
+# From each format to the next. A new store starts at format 1 and takes them all.
+_MIGRATIONS = {
+    1: """
+    ALTER TABLE attacks ADD COLUMN served INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE attacks ADD COLUMN done REAL NOT NULL DEFAULT 0;
+    ALTER TABLE attacks ADD COLUMN state BLOB;
+    ALTER TABLE attacks ADD COLUMN warnings TEXT NOT NULL DEFAULT '[]';
+    ALTER TABLE cells ADD COLUMN stage TEXT NOT NULL DEFAULT 'poisoning';
+    """,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +67,18 @@ class Cell:
     code: str
     inputs: str  # hash of the attacked graph and the split
     key: str
+    stage: str
+
+
+@dataclasses.dataclass(frozen=True)
+class AttackRow:
+    """An attack as far as it has come."""
+
+    flips: np.ndarray  # rows of (step, i, j)
+    served: int  # the largest budget for which they are final
+    done: float
+    state: Mapping[str, np.ndarray]
+    warnings: tuple[str, ...]
 
 
 class Store:
@@ -87,6 +109,8 @@ class Store:
             raise InputError(f"has format {version}, but this version reads up to {FORMAT}. Upgrade rgsla-bench")
         elif check != "ok":
             raise sqlite3.DatabaseError(check.splitlines()[-1])
+        for old in range(max(1, version), FORMAT):
+            self._db.executescript(f"BEGIN; {_MIGRATIONS[old]} PRAGMA user_version = {old + 1}; COMMIT;")
 
     def close(self) -> None:
         self._db.close()
@@ -96,25 +120,35 @@ class Store:
                    AND (NOT ? OR diagnostics IS NOT NULL) AND (NOT ? OR NOT learns_graph OR learned IS NOT NULL))"""
         return self._db.execute(query, (key, diagnostics, export)).fetchone() is not None
 
-    def outcome(self, key: str) -> Outcome | None:
+    def outcome(self, key: str) -> FitResult | None:
         row = self._db.execute(f"SELECT {', '.join(_OUTCOME)} FROM fits WHERE key = ?", (key,)).fetchone()
-        return row and Outcome(*row)
+        return row and FitResult(*row)
 
-    def save_outcome(self, key: str, outcome: Outcome) -> None:
+    def save_fits(self, outcomes: Mapping[str, FitResult]) -> None:
+        with self._db:
+            for key, outcome in outcomes.items():
+                self._save_outcome(key, outcome)
+
+    def _save_outcome(self, key: str, outcome: FitResult) -> None:
         if (old := self.outcome(key)) and old.status != FAILED:  # done again, to keep more of it
             diagnostics, learned = outcome.diagnostics or old.diagnostics, outcome.learned or old.learned
             outcome = dataclasses.replace(old, diagnostics=diagnostics, learned=learned)
-        with self._db:
-            marks = ", ?" * len(_OUTCOME)
-            self._db.execute(f"REPLACE INTO fits VALUES (?{marks})", (key, *dataclasses.astuple(outcome)))
+        marks = ", ?" * len(_OUTCOME)
+        self._db.execute(f"REPLACE INTO fits VALUES (?{marks})", (key, *dataclasses.astuple(outcome)))
 
-    def flips(self, key: str) -> np.ndarray:
-        row = self._db.execute("SELECT flips FROM attacks WHERE key = ?", (key,)).fetchone()
-        return np.frombuffer(row[0] if row else b"", "<i8").reshape(-1, 3)
+    def attack(self, key: str) -> AttackRow | None:
+        query = "SELECT flips, served, done, state, warnings FROM attacks WHERE key = ?"
+        if not (row := self._db.execute(query, (key,)).fetchone()):
+            return None
+        flips, served, done, state, warnings = row
+        rows = np.frombuffer(flips, "<i8").reshape(-1, 3)
+        return AttackRow(rows, served, done, unpack(state), tuple(json.loads(warnings)))
 
-    def save_flips(self, key: str, rows: np.ndarray) -> None:
+    def save_attack(self, key: str, row: AttackRow) -> None:
+        state = pack(dict(row.state)) if row.state else None
+        values = (key, row.flips.astype("<i8").tobytes(), row.served, row.done, state, json.dumps(row.warnings))
         with self._db:
-            self._db.execute("REPLACE INTO attacks VALUES (?, ?)", (key, rows.astype("<i8").tobytes()))
+            self._db.execute("REPLACE INTO attacks VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def save_run(self, study: str, command: str, about: dict[str, Any], cells: Sequence[Cell]) -> int:
         """Record what a study asks for, before it is done. An exact repeat of its last run adds nothing."""
@@ -128,10 +162,19 @@ class Store:
                 "INSERT INTO runs (study, content, started, command, about) VALUES (?, ?, ?, ?, ?)",
                 (study, content, datetime.now(UTC).isoformat(timespec="seconds"), command, json.dumps(about)),
             ).lastrowid
-            marks = ", ?" * len(dataclasses.fields(Cell))
-            self._db.executemany(f"INSERT INTO cells VALUES (?{marks})", [(run, *row) for row in rows])
-        assert run is not None
+            assert run is not None
+            self._insert_cells(run, rows)
         return run
+
+    def add_cells(self, run: int, cells: Sequence[Cell]) -> None:
+        """Those that a run asks for once it has seen its first results."""
+        known = {row[1:] for row in self._db.execute("SELECT * FROM cells WHERE run = ?", (run,))}
+        with self._db:
+            self._insert_cells(run, [row for cell in cells if (row := dataclasses.astuple(cell)) not in known])
+
+    def _insert_cells(self, run: int, rows: Sequence[tuple]) -> None:
+        marks = ", ?" * len(dataclasses.fields(Cell))
+        self._db.executemany(f"INSERT INTO cells VALUES (?{marks})", [(run, *row) for row in rows])
 
     def save_findings(self, run: int, findings: dict[str, Any]) -> None:
         with self._db:

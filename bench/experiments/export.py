@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bench.execution.outcome import OK, pack, unpack
-from bench.experiments.plan import Planned
+from bench.execution.fit_result import OK, pack, unpack
+from bench.experiments.plan import PlannedFit
 from bench.experiments.session import Session
 from bench.files import csv_text, safe_name, write
 
 
-def export(session: Session, study_name: str, planned: Sequence[Planned]) -> None:
+def export(session: Session, study_name: str, planned: Sequence[PlannedFit]) -> None:
     for fit in planned:
         outcome = session.store.outcome(fit.job.key)
         if outcome is None or outcome.status != OK:
             continue
         graph, split = fit.job.graph, fit.job.attacked.split
-        parts = [fit.line.label, *(f"{name}-{value}" for name, value in fit.point.items()), f"seed{fit.job.seed}"]
+        parts = [fit.series.label, *(f"{name}-{value}" for name, value in fit.point.items()), f"seed{fit.job.seed}"]
         name = "_".join([fit.scenario.stem, *map(safe_name, parts)])
         name = f"{safe_name(study_name)}/{name if len(name) < 200 else safe_name(name)}"
         classes, role = np.array([*graph.class_names, ""]), np.full(graph.n_nodes, "", dtype=object)

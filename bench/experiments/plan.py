@@ -1,52 +1,28 @@
-"""From a study's series and scenarios to its fits."""
+"""From a study to its fits. The estimate and the run both read this plan."""
 
 import dataclasses
-import itertools
 import json
-import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from bench.data.graph import Graph
-from bench.errors import InputError
-from bench.execution.jobs import FitJob
+from bench.execution.jobs import AttackJob, FitJob
 from bench.execution.store import Cell
-from bench.experiments.limits import check_count
+from bench.experiments.attack_grid import find_scenarios
+from bench.experiments.entrants import Entrant, Entrants
+from bench.experiments.estimates import check_count
 from bench.experiments.scenarios import Scenario
+from bench.experiments.series import ResolvedSeries, resolve_series
 from bench.experiments.session import Session
-from bench.experiments.study import Series, Study
-from bench.models.params import Param
-from bench.models.registry import Named, find_model
+from bench.experiments.shipped_audit import shipped_audit
+from bench.experiments.study import Study
+from bench.kinds import KINDS
+from bench.terms import PICKING_SEED, POISONING
 
 
 @dataclass(frozen=True)
-class Line:
-    """A series with its model found and its values listed."""
-
-    label: str
-    series: Series
-    named: Named
-    varied: dict[str, Param]
-    points: list[dict[str, Any]]
-    seeds: int
-    tuned: bool
-
-    def applies_to(self, graph: Graph, is_first: bool) -> bool:
-        series = self.series
-        return (
-            (is_first or not series.first_dataset_only)
-            and not (series.featureless_only and graph.n_features)
-            and graph.n_nodes <= (series.max_nodes or graph.n_nodes)
-        )
-
-
-@dataclass(frozen=True)
-class Planned:
-    line: Line
+class PlannedFit:
+    series: ResolvedSeries
     scenario: Scenario
     point: dict[str, Any]
     params_source: str
@@ -55,116 +31,80 @@ class Planned:
     @property
     def cell(self) -> Cell:
         job, attacked = self.job, self.job.attacked
-        place = (job.graph.name, attacked.attack, attacked.rate, attacked.split.name, self.line.label, job.named.name)
-        params = json.dumps(job.named.model.params)
         return Cell(
-            *place,
-            json.dumps(self.point),
-            job.seed,
-            params,
-            self.params_source,
-            job.named.code,
-            attacked.digest,
-            job.key,
-        )
+            job.graph.name, attacked.attack, attacked.rate, attacked.split.name, self.series.label, job.model.name,
+            json.dumps(self.point), job.seed, json.dumps(job.model.instance.params), self.params_source,
+            job.model.code, attacked.digest, job.key, job.stage,
+        )  # fmt: skip
 
 
-def find_lines(study: Study) -> list[Line]:
-    lines: dict[str, Line] = {}
-    for series in study.models:
-        named = find_model(series.model)
-        named.with_params(series.set)
-        varied = dict(map(named.model.parameter, series.vary))
-        _check_shape(study, series, varied)
-        points = _design(varied, series.design) if series.design else _grid(series, named, varied)
-        tuned = (series.params or study.params) == "tuned"
-        own = {
-            name: value for name, value in named.model.params.items() if value != named.model.declared()[name].default
-        }
-        notes = [f"{name}={value}" for name, value in (own | series.set).items()]
-        notes += ["defaults"] if study.cumulative and not tuned else []
-        label = series.label or named.name + (f" ({', '.join(notes)})" if notes else "")
-        series = series.model_copy(update={"set": own | series.set})
-        line = Line(label, series, named, varied, points, series.seeds or study.seeds, tuned)
-        if (first := lines.setdefault(label, line)) is not line and (
-            first.named.code,
-            first.points,
-            first.series.set,
-        ) != (named.code, points, series.set):
-            raise InputError(f"Two different series are both called {label!r}. Give one another name or label.")
-    return list(lines.values())
+@dataclass(frozen=True)
+class Plan:
+    session: Session
+    study: Study
+    entrants: Entrants
+    series: list[ResolvedSeries]
+    scenarios: list[Scenario]
+    fits: list[PlannedFit] = dataclasses.field(default_factory=list)
 
+    @property
+    def attacks(self) -> list[AttackJob]:
+        """Those still to run."""
+        return [scenario.job for scenario in self.scenarios if scenario.job and not scenario.made]
 
-def _check_shape(study: Study, series: Series, varied: dict[str, Param]) -> None:
-    most = {"sweep": 2, "optimum": 1, "importance": math.inf}.get(study.kind, 0)
-    if len(varied) > most:
-        raise InputError(
-            f"In {study.name}, a study of kind {study.kind!r}, a series can vary {most} parameters, not {len(varied)}."
-        )
-    if most and not any(other.vary for other in study.models):
-        raise InputError(f"In {study.name}, a study of kind {study.kind!r}, some series needs `vary`.")
-    if bool(series.design) != (study.kind == "importance" and bool(varied)):
-        raise InputError(
-            f"In {study.name}: `design` and `vary` go together in a study of kind 'importance', and only there."
-        )
+    def on(self, scenarios: list[Scenario]) -> "Plan":
+        """With the fits on these scenarios, seed by seed, so that an early stop leaves a whole, coarse picture."""
+        meetings = list(self._meetings(scenarios))
+        check_count(sum(len(entrant.series.points) * len(seeds) for entrant, _, seeds in meetings))
+        fits = [fit for meeting in meetings for fit in self.fits_of(*meeting)]
+        return dataclasses.replace(self, scenarios=scenarios, fits=sorted(fits, key=lambda fit: fit.job.seed))
 
+    def _meetings(self, scenarios: Sequence[Scenario]) -> Iterator[tuple[Entrant, Scenario, list[int]]]:
+        standard: dict[tuple[str, str], str] = {}  # the first attack on each graph and split
+        for scenario in scenarios:
+            graph, attacked = scenario.graph, scenario.attacked
+            is_standard = standard.setdefault((graph.name, attacked.split.name), attacked.attack) == attacked.attack
+            for entrant in self.entrants.on(graph, attacked.split):
+                seeds = [seed for seed in range(entrant.seeds) if scenario.seed in (None, seed)]
+                if KINDS[self.study.kind].worst_case:
+                    seeds = _audit_seeds(entrant, scenario, is_standard, seeds)
+                yield entrant, scenario, seeds
 
-def _grid(series: Series, named: Named, varied: dict[str, Param]) -> list[dict[str, Any]]:
-    given = {named.model.parameter(name)[0]: values for name, values in series.values.items()}
-    axes = []
-    for name, spec in varied.items():
-        values = list(dict.fromkeys(spec.parse(name, value) for value in given.get(name) or spec.grid()))
-        if not values:
-            raise InputError(f"{name} declares no range to sweep. Give --values or --range.")
-        if not any(isinstance(value, str) for value in values):
-            values.sort()
-        if series.points and name not in given and series.points < len(values):
-            values = [values[round(place)] for place in np.linspace(0, len(values) - 1, series.points)]
-        axes.append(values)
-    check_count(math.prod(map(len, axes)))
-    return [dict(zip(varied, values, strict=True)) for values in itertools.product(*axes)]
-
-
-def _design(varied: dict[str, Param], count: int) -> list[dict[str, Any]]:
-    """A scrambled Sobol design over the search space."""
-    from scipy.stats import qmc
-
-    check_count(count)
-    with warnings.catch_warnings(action="ignore"):  # it prefers powers of two
-        cube = qmc.Sobol(len(varied), seed=0).random(count)
-
-    def value(name: str, spec: Param, share: float) -> Any:
-        if spec.low is not None and spec.high is not None:
-            number = (
-                spec.low * (spec.high / spec.low) ** share if spec.log else spec.low + share * (spec.high - spec.low)
-            )
-            return round(number) if isinstance(spec.default, int) else float(f"{number:.4g}")
-        if not (options := spec.grid()):
-            raise InputError(f"{name} declares no range, so it has no importance. Leave it out of `vary`.")
-        return options[int(share * len(options))]
-
-    return [
-        {name: value(name, spec, share) for (name, spec), share in zip(varied.items(), row, strict=True)}
-        for row in cube
-    ]
-
-
-def plan_fits(session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]) -> list[Planned]:
-    """Seed by seed across the grid, so that an early stop leaves a whole, coarse picture."""
-    pairs = [(line, s) for s in scenarios for line in lines if line.applies_to(s.graph, s.graph is scenarios[0].graph)]
-    check_count(sum(len(line.points) * line.seeds for line, _ in pairs))
-    setup, planned = session.setup, []
-    for line, scenario in pairs:
+    def fits_of(self, entrant: Entrant, scenario: Scenario, seeds: Sequence[int]) -> Iterator[PlannedFit]:
+        kind, setup, series = KINDS[self.study.kind], self.session.setup, entrant.series
         graph, attacked = scenario.graph, scenario.attacked
-        values, source = session.tuned.find(line.named, graph, attacked) if line.tuned else ({}, "default")
-        if line.series.others == "zero":
-            values = values | {name: 0 for name, spec in line.named.model.declared().items() if spec.regulariser}
-        base = line.named.with_params(values).with_params(line.series.set)
-        diagnostics = study.kind == "structure" or (study.kind == "audit" and base.model.uses_edges)
-        for point in line.points:
-            job = FitJob(graph, attacked, base.with_params(point), 0, setup.device, diagnostics, setup.export)
-            planned += [
-                Planned(line, scenario, point, source, dataclasses.replace(job, seed=seed))
-                for seed in range(line.seeds)
-            ]
-    return sorted(planned, key=lambda fit: fit.job.seed)
+        model, source = entrant.model, entrant.params_source
+        if series.tuned and not kind.worst_case:
+            trained_on = (
+                attacked if scenario.stage == POISONING else dataclasses.replace(attacked, adjacency=graph.adjacency)
+            )
+            values, source = self.session.tuned.find(series.model, graph, trained_on)
+            model = series.with_values(values)
+        # An audit explains each defense once under each attack, at the highest rate.
+        explains = kind.worst_case and model.instance.uses_edges and attacked.rate == max(self.study.rates)
+        shipped = shipped_audit(graph, attacked.split) if kind.worst_case and self.study.shipped else None
+        for point in series.points:
+            at_point = model.with_params(point)
+            for seed in seeds:
+                diagnostics = kind.diagnostics or (explains and seed == 0)
+                job = FitJob(graph, attacked, at_point, seed, setup.device, diagnostics, setup.export, scenario.stage)
+                if shipped and shipped.has(job) and (entrant.from_shipped or not setup.export):
+                    job = dataclasses.replace(job, shipped=True, export=False)
+                yield PlannedFit(series, scenario, point, source, job)
+
+
+def _audit_seeds(entrant: Entrant, scenario: Scenario, is_standard: bool, fresh: list[int]) -> list[int]:
+    """A model meets every graph with one seed. Fresh seeds score the standard attack, and those aimed at it."""
+    if entrant.optional and not (entrant.from_shipped and scenario.shipped):
+        return []
+    if not (scenario.attacked.rate and entrant.model.instance.uses_edges):
+        return fresh if is_standard else []
+    job = scenario.job
+    is_aimed = entrant.label in scenario.aimed_at and job is not None and job.attack.instance.stage == scenario.stage
+    return fresh * (is_standard or is_aimed) + [PICKING_SEED] * (scenario.seed in (None, PICKING_SEED))
+
+
+def make_plan(session: Session, study: Study) -> Plan:
+    series = resolve_series(study)
+    entrants = Entrants(session, study, series)
+    return Plan(session, study, entrants, series, []).on(find_scenarios(session, study, entrants))

@@ -1,37 +1,27 @@
 """The attacked graphs that a study needs: which they are, and getting them."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bench.attacks.flips import FlipLog
-from bench.attacks.metattack import Tactics
+from bench.attacks.base import Attack
+from bench.attacks.registry import ATTACKS, find_attack
 from bench.data.attacked import budget, read_attacked, save_attacked
 from bench.data.catalogue import PUBLISHED, PUBLISHED_RATES, has_published_attack, published_attack
 from bench.data.graph import Attacked, Graph, Split
-from bench.data.splits import find_split
 from bench.errors import InputError, unknown
-from bench.execution.attacking import Stretch
-from bench.execution.jobs import Attack, AttackJob
+from bench.execution.attacking import AttackResult
+from bench.execution.jobs import AttackJob
 from bench.experiments.session import Session
-from bench.experiments.study import Study
 from bench.files import safe_name
 from bench.hashing import digest
-from bench.models.registry import Named, find_model
+from bench.models.methods import Method
+from bench.terms import EVASION, POISONING
 
-ATTACKS = {
-    PUBLISHED: "The graphs that Jin et al. made with Metattack for the published splits, at 5 to 25%",
-    "metattack": "Meta-Self with the exact meta-gradient, on any graph, split and rate",
-    "adaptive": "Metattack on the graph that a defense really uses, once for each model that says which",
-    "dice": "Control: deletes edges within classes and adds edges between them",
-    "random": "Control: flips random pairs",
-}
-# benchmarks/tactics.py measures these. One flip a step is no stronger, and far slower.
-_EDGES_PER_ADAPTIVE_FLIP = 600
-_STEPS_PER_REFRESH = 12
+DEFAULT = "default"  # the published graphs where they exist, else Metattack
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,132 +35,135 @@ class Unmade(Attacked):
 
 @dataclass(frozen=True)
 class Scenario:
+    """One attacked graph, and the stage at which models meet it."""
+
     graph: Graph
     attacked: Attacked
     job: AttackJob | None = None  # if this package makes the graph
-    outcome: Stretch | None = None  # why the job could not
+    stage: str = POISONING
+    aimed_at: tuple[str, ...] = ()  # the labels of the series that are its target
+    seed: int | None = None  # if it is aimed at the model that this seed trains
+    shipped: bool = False  # whether it is the same everywhere: clean, published, or from the package
+    result: AttackResult | None = None  # its job's
 
     @property
     def made(self) -> bool:
         return not isinstance(self.attacked, Unmade)
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.result.progress.warnings if self.result else ()
+
+    @property
     def stem(self) -> str:
         """For file names. The split is named unless it is the graph's default."""
         attacked, own = self.attacked, self.graph.split
-        is_default = attacked.split.name == (own.name if own else "0")
-        parts = [
-            self.graph.name,
-            attacked.attack,
-            f"{attacked.rate:g}",
-            *([] if is_default else [f"split-{attacked.split.name}"]),
-        ]
+        parts = [self.graph.name, attacked.attack, f"{attacked.rate:g}"]
+        if attacked.split.name != (own.name if own else "0"):
+            parts.append(f"split-{attacked.split.name}")
+        if self.seed:
+            parts.append(f"seed-{self.seed}")
         return "_".join(map(safe_name, parts))
 
+    def advanced(self, result: AttackResult) -> "Scenario":
+        job, old, log = self.job, self.attacked, result.progress.flips
+        assert job is not None
+        if result.served < job.budget:
+            return dataclasses.replace(self, result=result)
+        adjacency = log.up_to_budget(min(job.budget, log.reached)).apply(job.graph.adjacency)
+        attacked = Attacked(old.attack, old.rate, adjacency, old.split, job.provenance)
+        return dataclasses.replace(self, attacked=attacked, result=result)
 
-def find_scenarios(session: Session, study: Study) -> list[Scenario]:
-    """Each graph, split, attack and rate of the study, as far as the store already has them."""
-    found: dict[tuple, Scenario] = {}
-    for graph in session.graphs.of(study):
-        splits = [find_split(graph, given) for given in study.splits]
-        if len({split.name for split in splits}) < len({split.digest for split in splits}):
-            raise InputError("Two different splits have the same file name. Rename one.")
-        for attack in study.attacks:
-            for scenario in _scenarios(session, study, graph, attack, splits):
-                attacked = scenario.attacked
-                first = found.setdefault((graph.name, attacked.split.name, attacked.attack, attacked.rate), scenario)
-                if first.attacked.digest != attacked.digest:
-                    raise InputError(
-                        f"Two graphs of {attacked.attack} have the rate {attacked.rate:g}. Rename one file."
-                    )
-    return [_advanced(s, Stretch(FlipLog(session.store.flips(s.job.key)))) if s.job else s for s in found.values()]
+    def at_other_stage(self) -> "Scenario":
+        stage = POISONING if self.stage == EVASION else EVASION
+        attacked = dataclasses.replace(self.attacked, attack=f"{self.attacked.attack} as {stage}")
+        return dataclasses.replace(self, attacked=attacked, stage=stage, seed=None)
 
 
-def make_scenarios(session: Session, scenarios: Sequence[Scenario], save_all: bool = False) -> list[Scenario]:
-    """Run the attacks that are lacking, and write those made here, or all, to attacks/."""
-    stretches = session.runner.attack(s.job for s in scenarios if s.job and not s.made)
-    done = [_advanced(s, stretches[s.job.key]) if s.job and not s.made else s for s in scenarios]
-    for scenario in done:
-        if scenario.made and (scenario.job or save_all):
-            save_attacked(attack_path(session, scenario), scenario.graph, scenario.attacked)
-    return done
+def attack_in(given: Any) -> Method[Attack] | None:
+    """The attack that an entry of a study's `attacks` names; None if it names graphs that are already made."""
+    if isinstance(given, dict):
+        if set(given) - {"set"} != {"attack"} or not (attack := attack_in(given["attack"])):
+            raise InputError(f'An attack with parameters is written {{ attack = "NAME", set = {{ … }} }}, not {given}.')
+        return attack.with_params(given.get("set", {}))
+    if isinstance(given, Attacked | Path):
+        return None
+    if isinstance(given, str) and given.strip().lower() not in ATTACKS:
+        if given.strip().lower() in (DEFAULT, PUBLISHED) or (Path(given).expanduser().exists() and given[-3:] != ".py"):
+            return None
+        if not given.rpartition(":")[2].isidentifier() or ":" not in given:
+            raise unknown("attack", given, [PUBLISHED, *ATTACKS], ", file.py:Class, or the path of an attacked graph")
+    method = find_attack(given)
+    if method.instance.stage not in (POISONING, EVASION):
+        raise InputError(f"{method.name}.stage must be {POISONING!r} or {EVASION!r}, not {method.instance.stage!r}.")
+    return method
 
 
-def attack_path(session: Session, scenario: Scenario) -> Path:
-    return session.out / "attacks" / f"{scenario.stem}.npz"
+def is_published(graph: Graph, splits: Sequence[Split], rates: Sequence[float]) -> bool:
+    return all(has_published_attack(graph, split) for split in splits) and set(rates) <= {0, *PUBLISHED_RATES}
 
 
-def _advanced(scenario: Scenario, stretch: Stretch) -> Scenario:
-    job, old = scenario.job, scenario.attacked
-    assert job is not None
-    if stretch.log.reached < job.budget:
-        return dataclasses.replace(scenario, outcome=stretch)
-    adjacency = stretch.log.up_to_budget(job.budget).apply(job.graph.adjacency)
-    return Scenario(job.graph, Attacked(old.attack, old.rate, adjacency, old.split, job.attack.provenance), job)
+def clean_scenario(graph: Graph, split: Split, name: str, stage: str = POISONING) -> Scenario:
+    return Scenario(graph, Attacked(name, 0.0, graph.adjacency, split), stage=stage, shipped=True)
 
 
-def _scenarios(session: Session, study: Study, graph: Graph, given: Any, splits: list[Split]) -> list[Scenario]:
-    name = given.strip().lower() if isinstance(given, str) else None
-    if name != "default" and name not in ATTACKS:
-        return _from_elsewhere(session, study, graph, given, splits)
-    splits, rates = splits or [find_split(graph, None)], sorted(set(study.rates))
-    if name == "default":
-        covered = all(has_published_attack(graph, split) for split in splits) and set(rates) <= {0, *PUBLISHED_RATES}
-        name = PUBLISHED if covered and (study.flips_per_step or 1) == 1 else "metattack"
-    if name == PUBLISHED:
-        return [
-            Scenario(
-                graph, published_attack(graph, split, rate) if rate else Attacked(name, 0.0, graph.adjacency, split)
-            )
-            for split in splits
-            for rate in rates
-        ]
-    scenarios = []
-    for attack in _attacks(session, study, graph, str(name)):
-        for split in splits:
-            for rate in rates:
-                job = AttackJob(graph, split, attack, budget(graph, rate)) if rate else None
-                kind, provenance = (Unmade, {"job": job.key}) if job else (Attacked, {})
-                scenarios.append(Scenario(graph, kind(attack.name, rate, graph.adjacency, split, provenance), job))
-    return scenarios
+def published_scenario(graph: Graph, split: Split, rate: float) -> Scenario:
+    if not rate:
+        return clean_scenario(graph, split, PUBLISHED)
+    return Scenario(graph, published_attack(graph, split, rate), shipped=True)
 
 
-def _attacks(session: Session, study: Study, graph: Graph, name: str) -> list[Attack]:
-    if name in ("dice", "random"):
-        return [Attack(name, name)]
-    flips = study.flips_per_step
-    if name == "metattack":
-        return [Attack(f"{name}-x{flips}" if flips and flips > 1 else name, name, Tactics(flips_per_step=flips or 1))]
-    targets: dict[str, Named] = {}
-    for series in study.models:
-        named = find_model(series.model).with_params(series.set)
-        if named.adaptive:
-            targets.setdefault(named.name, named)
-        elif named.model.uses_edges:
-            session.messages.say(f"{named.name} has no method defended(): transfer attacks only.")
-    if not targets and len(study.attacks) == 1:
-        raise InputError("--attack adaptive needs a --model with a method defended(), such as rgsla or jaccard.")
-    tactics = Tactics(flips_per_step=flips or max(1, graph.n_edges // _EDGES_PER_ADAPTIVE_FLIP), loss="margin")
-    suffix = f"-x{flips}" if flips else ""
-    return [
-        Attack(f"adaptive-{target}{suffix}", "metattack", tactics, named, _STEPS_PER_REFRESH)
-        for target, named in targets.items()
-    ]
+def job_scenario(session: Session, job: AttackJob, rate: float, **fields: Any) -> Scenario:
+    """As far as the store already has it."""
+    unmade = Unmade(job.name, rate, job.graph.adjacency, job.split, {"job": job.key})
+    return Scenario(job.graph, unmade, job, job.attack.instance.stage, **fields).advanced(session.runner.stored(job))
 
 
-def _from_elsewhere(session: Session, study: Study, graph: Graph, given: Any, splits: list[Split]) -> list[Scenario]:
+def standard_graphs(session: Session, graph: Graph, split: Split, rates: Sequence[float]) -> Iterator[Attacked]:
+    """Those of the standard attack that exist at these rates: published, or generated in this folder."""
+    for rate in rates:
+        if is_published(graph, [split], [rate]) or not rate:
+            yield published_scenario(graph, split, rate).attacked
+        job = AttackJob(graph, split, "metattack", find_attack("metattack"), budget(graph, rate))
+        if rate and (scenario := job_scenario(session, job, rate)).made:
+            yield scenario.attacked
+
+
+def given_scenarios(
+    session: Session, graph: Graph, given: Any, splits: list[Split], with_clean: bool
+) -> list[Scenario]:
+    """An attacked graph from a file or from Python."""
     if len(splits) > 1:
         raise InputError("An attacked graph belongs to one split. Give one --split, or none.")
     if isinstance(given, Attacked):
         if given.adjacency.shape != graph.adjacency.shape or (splits and splits[0].digest != given.split.digest):
             raise InputError(f"This attack was aimed at another graph or split than those given for {graph.name}.")
         attacked = given
-    elif (path := Path(given).expanduser()).is_file():
+    else:
+        path = Path(given).expanduser()
         attacked = read_attacked(path, graph, splits[0] if splits else None)
         session.messages.say(
             f"{path.name}: its flips make a rate of {100 * attacked.rate:g}%; split {attacked.split.name}."
         )
-    else:
-        raise unknown("attack", str(given), ATTACKS, ", or the path of an .npz")
-    clean = [Attacked(attacked.attack, 0.0, graph.adjacency, attacked.split)] if 0 in study.rates else []
-    return [Scenario(graph, each) for each in [*clean, attacked]]
+    return [clean_scenario(graph, attacked.split, attacked.attack)] * with_clean + [Scenario(graph, attacked)]
+
+
+def make_scenarios(session: Session, scenarios: Sequence[Scenario], save_all: bool = False) -> list[Scenario]:
+    """Run the attacks that are lacking, and write those made here, or all, to attacks/."""
+    results = session.runner.attack(s.job for s in scenarios if s.job and not s.made)
+    done = [s.advanced(results[s.job.key]) if s.job and not s.made else s for s in scenarios]
+    for scenario in (scenario for scenario in done if scenario.made):
+        job, attacked = scenario.job, scenario.attacked
+        if save_all or (job and job.name == attacked.attack):
+            save_attacked(attack_path(session, scenario), scenario.graph, attacked)
+        if job and not job.budget:
+            session.messages.say(f"On {job.graph.name}, a rate of {100 * attacked.rate:g}% rounds to no flips.")
+        if job and scenario.result and (flips := scenario.result.progress.flips.reached) < 0.9 * job.budget:
+            session.messages.say(f"{job}: it stopped after {flips:,}.")
+        for warning in scenario.warnings:
+            session.messages.say(f"Warning: {job and job.name} on {scenario.graph.name}: {warning}.")
+    return done
+
+
+def attack_path(session: Session, scenario: Scenario) -> Path:
+    return session.out / "attacks" / f"{scenario.stem}.npz"

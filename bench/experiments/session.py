@@ -10,8 +10,8 @@ import torch
 
 from bench.data import csbm
 from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
-from bench.data.cleaning import ReadOptions
 from bench.data.graph import Graph
+from bench.data.raw import ReadOptions
 from bench.errors import InputError, MissingData
 from bench.execution.folder import LATEST, STORE, SYNTHETIC, open_folder
 from bench.execution.messages import Messages
@@ -53,7 +53,11 @@ class Graphs:
         for graph in graphs:
             if by_name.setdefault(graph.name, graph).digest != graph.digest:
                 raise InputError(f"Two different data sets are called {graph.name!r}. Rename one.")
-        return list(by_name.values())[: 1 if study.first_dataset_only else None]
+        chosen = list(by_name.values())[: 1 if study.first_dataset_only else None]
+        for graph in chosen:
+            for warning in graph.warnings:
+                self._messages.say(f"{graph.name}: {warning}")
+        return chosen
 
     def _load(self, source: Any) -> Graph:
         if isinstance(source, Graph):

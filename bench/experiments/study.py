@@ -8,10 +8,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from bench.data.catalogue import GRAPHS
 from bench.errors import InputError, reading, unknown
+from bench.kinds import KINDS
 from bench.shipped import STUDIES
+from bench.terms import MAX_SEEDS
 
 PAPER_RATES = [0.0, 0.05, 0.1, 0.15, 0.2, 0.25]
-MAX_SEEDS = 1000  # tuning uses the seeds from here on
 
 
 def parse_rate(given: object) -> float:
@@ -25,6 +26,12 @@ def parse_rate(given: object) -> float:
     if not 0 <= rate <= 1:
         raise InputError(f"Rate {text} must be from 0 to 100%.")
     return abs(round(rate, 10))
+
+
+def _known_kind(given: object) -> str:
+    if (kind := str(given).lower()) not in KINDS:
+        raise unknown("kind of study", str(given), KINDS)
+    return kind
 
 
 class _Strict(BaseModel):
@@ -48,6 +55,7 @@ class Series(_Strict):
     featureless_only: bool = False
     max_nodes: int | None = None
     always: bool = False  # stays when --model replaces the others
+    reference: bool = False  # in an audit, shown from the shipped results if they cover it, and else only if `always`
     quick: dict[str, Any] = {}  # its own fields under --quick
 
 
@@ -73,11 +81,11 @@ class Study(_Strict):
     name: str
     title: str = ""
     description: str = ""
-    kind: Literal["comparison", "sweep", "optimum", "importance", "ablation", "structure", "audit"] = "comparison"
+    kind: Annotated[str, BeforeValidator(_known_kind)] = "comparison"
     order: int | None = None  # its place in `run --all`, if it has one
     datasets: list[Any] = []  # by default the paper's
     first_dataset_only: bool = False
-    attacks: list[Any] = ["default"]
+    attacks: list[Any] = ["default"]  # what --attack takes, or a table of `attack` and `set`
     splits: list[Any] = []  # by default each graph's own
     rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(default=PAPER_RATES, min_length=1)
     seeds: int = Field(default=10, ge=1, le=MAX_SEEDS)
@@ -87,9 +95,14 @@ class Study(_Strict):
         Field(min_length=1)
     )
     published: list[Published] = []
+    shipped: bool = True  # whether an audit may use the flips and results that come with the package
     quick: Quick = Quick()
     coarse: bool = False
     cumulative: bool = False  # a run adds to the study's earlier runs instead of replacing them
+
+    @property
+    def varies(self) -> bool:
+        return any(series.vary for series in self.models)
 
     def changed(self, **fields: Any) -> "Study":
         return make_study(dict(self) | fields)
@@ -142,6 +155,8 @@ def find_study(given: str | Path) -> Study:
 
     def beside(value: Any) -> Any:
         """A path in a study is relative to the study's file, if it exists there."""
+        if isinstance(value, dict) and "attack" in value:
+            return value | {"attack": beside(value["attack"])}
         file = str(value).rpartition(".py:")[0] + ".py" if ".py:" in str(value) else str(value)
         is_path = isinstance(value, str) and (path.parent / file).exists() and not _is_name(value)
         return str(path.parent / value) if is_path else value

@@ -8,19 +8,19 @@ from typing import Any
 
 import optuna
 
-from bench.execution.outcome import OK
+from bench.execution.fit_result import OK
 from bench.experiments.optuna_db import finished_trial, grid_distribution, open_optuna, open_study, search_distribution
-from bench.experiments.plan import Planned
+from bench.experiments.plan import PlannedFit
 from bench.experiments.session import Session
 from bench.hashing import digest
 
 
-def record_sweeps(session: Session, study_name: str, planned: Sequence[Planned]) -> list[dict[str, Any]]:
+def record_sweeps(session: Session, study_name: str, planned: Sequence[PlannedFit]) -> list[dict[str, Any]]:
     """One Optuna study for each series and scenario, with a trial for each point. Returns the importances."""
     sweeps = defaultdict(list)
     for fit in planned:
-        if fit.line.varied:
-            sweeps[fit.line.label, id(fit.scenario)].append(fit)
+        if fit.series.varied:
+            sweeps[fit.series.label, id(fit.scenario)].append(fit)
     importances = []
     with open_optuna(session.out) as storage:
         for fits in sweeps.values():
@@ -29,18 +29,18 @@ def record_sweeps(session: Session, study_name: str, planned: Sequence[Planned])
             name = "/".join([study_name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]])
             study = open_study(storage, name)
             _add_finished_points(session, study, fits)
-            if fits[0].line.series.design:
+            if fits[0].series.spec.design:
                 importances.append(where | {"shares": _importances(study)})
     return importances
 
 
-def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[Planned]) -> None:
-    line = fits[0].line
+def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[PlannedFit]) -> None:
+    series = fits[0].series
     space = {
         name: search_distribution(spec)
-        if line.series.design
-        else grid_distribution(spec, [p[name] for p in line.points])
-        for name, spec in line.varied.items()
+        if series.spec.design
+        else grid_distribution(spec, [p[name] for p in series.points])
+        for name, spec in series.varied.items()
     }
     points = defaultdict(list)
     for fit in fits:

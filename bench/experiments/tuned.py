@@ -8,16 +8,17 @@ from bench.data.graph import Attacked, Graph
 from bench.errors import InputError, reading
 from bench.files import write
 from bench.hashing import digest
-from bench.models.registry import Named
+from bench.models.base import Model
+from bench.models.methods import Method
 from bench.shipped import TUNED
 
 FORMAT = 1
 
 
-def task_digest(named: Named, graph: Graph, attacked: Attacked) -> str:
+def task_digest(model: Method[Model], graph: Graph, attacked: Attacked) -> str:
     """Of all that the model sees while it is tuned, which leaves out the test labels."""
     split = attacked.split
-    seen = attacked.digest if named.model.uses_edges else split.digest
+    seen = attacked.digest if model.instance.uses_edges else split.digest
     return digest(graph.features_digest, seen, graph.labels[split.train], graph.labels[split.val])
 
 
@@ -26,12 +27,12 @@ class TunedValues:
         self._path = out / "tuned.json"
         self._sources = {"tuned here": _read(self._path), "tuned, shipped": _read(TUNED)}
 
-    def find(self, named: Named, graph: Graph, attacked: Attacked) -> tuple[dict[str, Any], str]:
+    def find(self, model: Method[Model], graph: Graph, attacked: Attacked) -> tuple[dict[str, Any], str]:
         """The values and where they come from: the output folder, the package, or the defaults."""
-        key = (named.name, task_digest(named, graph, attacked))
+        key = (model.name, task_digest(model, graph, attacked))
         for source, entries in self._sources.items():
             if key in entries:
-                declared = named.model.declared()  # the model may have lost a parameter since
+                declared = model.instance.declared()  # the model may have lost a parameter since
                 values = {name: value for name, value in entries[key]["params"].items() if name in declared}
                 return values, f"{source} ({entries[key]['trials']} trials)"
         return {}, "default"

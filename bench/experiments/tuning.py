@@ -15,16 +15,17 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from bench.errors import InputError
+from bench.execution.fit_result import OK
 from bench.execution.jobs import FitJob
-from bench.execution.outcome import OK
-from bench.experiments.limits import Estimate, estimate
+from bench.experiments.estimates import Estimate, estimate
 from bench.experiments.optuna_db import Space, finished_trial, open_optuna, open_study, search_distribution
-from bench.experiments.plan import Line, find_lines
-from bench.experiments.scenarios import Scenario, find_scenarios, make_scenarios
+from bench.experiments.plan import Plan
+from bench.experiments.scenarios import Scenario, make_scenarios
+from bench.experiments.series import ResolvedSeries
 from bench.experiments.session import Session
-from bench.experiments.study import MAX_SEEDS, Study
 from bench.experiments.tuned import task_digest
 from bench.hashing import digest
+from bench.terms import EVASION, MAX_SEEDS
 
 _BATCH = 4
 _RANDOM_TRIALS = 8
@@ -50,24 +51,24 @@ class _Search:
             "attack": attacked.attack,
             "rate": attacked.rate,
         }
-        return {"model": job.named.name, **place}
+        return {"model": job.model.name, **place}
 
     @property
     def task(self) -> str:
-        return task_digest(self.base.named, self.base.graph, self.base.attacked)
+        return task_digest(self.base.model, self.base.graph, self.base.attacked)
 
     @property
     def name(self) -> str:
-        named = self.base.named
-        content = digest(self.task, named.code, named.model.params, repr(self.space), self.base.device)
+        model = self.base.model
+        content = digest(self.task, model.code, model.instance.params, repr(self.space), self.base.device)
         return "/".join(["tune", *map(str, self.where.values()), content[:8]])
 
     def job(self, params: dict[str, Any], seed: int) -> FitJob:
-        return dataclasses.replace(self.base, named=self.base.named.with_params(params), seed=seed)
+        return dataclasses.replace(self.base, model=self.base.model.with_params(params), seed=seed)
 
     def propose(self, number: int) -> dict[str, Any]:
         if number == 0:
-            return {name: self.base.named.model.params[name] for name in self.space}
+            return {name: self.base.model.instance.params[name] for name in self.space}
         sampler = optuna.samplers.TPESampler(seed=number, n_startup_trials=_RANDOM_TRIALS)
         earlier = optuna.create_study(direction="maximize", sampler=sampler)
         earlier.add_trials(self.trials[: number - number % _BATCH])
@@ -88,41 +89,43 @@ def _rounded(value: Any, distribution: Any) -> Any:
     return value
 
 
-def _searches(session: Session, lines: Sequence[Line], scenarios: Sequence[Scenario]) -> list[_Search]:
+def _searches(session: Session, all_series: Sequence[ResolvedSeries], scenarios: Sequence[Scenario]) -> list[_Search]:
     searches: dict[tuple[str, str], _Search] = {}
     for scenario in scenarios:
-        for line in lines:
-            named = line.named.with_params(line.series.set)
-            fixed = {name: named.model.params[name] for name in line.series.set if name in named.model.params}
+        for series in all_series:
+            model = series.model.with_params(series.spec.set)
+            fixed = {name: model.instance.params[name] for name in series.spec.set if name in model.instance.params}
             fixed |= {
-                name: value for name, value in named.model.params.items() if value != line.named.model.params[name]
+                name: value
+                for name, value in model.instance.params.items()
+                if value != series.model.instance.params[name]
             }
-            declared = named.model.declared().items()
+            declared = model.instance.declared().items()
             space = {name: search_distribution(spec) for name, spec in declared if spec.searched and name not in fixed}
             if not space:
                 session.messages.say(
-                    f"{named.name} has nothing to tune: no free parameter has low and high, or choices."
+                    f"{model.name} has nothing to tune: no free parameter has low and high, or choices."
                 )
                 continue
-            job = FitJob(scenario.graph, scenario.attacked, named, SEARCH_SEED, session.setup.device)
+            job = FitJob(scenario.graph, scenario.attacked, model, SEARCH_SEED, session.setup.device)
             search = _Search(scenario, job, space, fixed)
-            searches.setdefault((named.name, search.task), search)
+            searches.setdefault((model.name, search.task), search)
     return list(searches.values())
 
 
-def estimate_tuning(session: Session, study: Study, trials: int) -> Estimate:
+def estimate_tuning(session: Session, plan: Plan, trials: int) -> Estimate:
     if trials < 1:
         raise InputError(f"--trials must be at least 1, not {trials}.")
-    scenarios = find_scenarios(session, study)
-    jobs = [search.base for search in _searches(session, find_lines(study), scenarios)]
-    return estimate(session, jobs, (s.job for s in scenarios if s.job and not s.made), trials + _FINAL_FITS)
+    if any(scenario.stage == EVASION for scenario in plan.scenarios):
+        raise InputError("Training never sees an evasion attack, so tune on the clean graph: --rate 0, no --attack.")
+    jobs = [search.base for search in _searches(session, plan.series, plan.scenarios)]
+    return estimate(session, jobs, plan.attacks, trials + _FINAL_FITS)
 
 
-def tune(session: Session, study: Study, trials: int) -> list[dict[str, Any]]:
+def tune(session: Session, plan: Plan, trials: int) -> list[dict[str, Any]]:
     """Search for each model, graph, split, attack and rate; save and return what was chosen."""
-    estimate_tuning(session, study, trials)
-    scenarios = [scenario for scenario in make_scenarios(session, find_scenarios(session, study)) if scenario.made]
-    searches = _searches(session, find_lines(study), scenarios)
+    scenarios = [scenario for scenario in make_scenarios(session, plan.scenarios) if scenario.made]
+    searches = _searches(session, plan.series, scenarios)
     with open_optuna(session.out) as storage:
         studies = {search.name: open_study(storage, search.name) for search in searches}
         for search in searches:

@@ -1,22 +1,26 @@
 """The one interface between the harness and a model."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
+from bench.data.defended import Defended
 from bench.data.graph import UNLABELLED, Graph, Split
 from bench.data.matrices import canonical, identity, row_indices, with_values
-from bench.errors import NotApplicable, unknown
-from bench.models.params import Param
+from bench.errors import NotApplicable
+from bench.models.configurable import Configurable
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """All that a model may see: the edges as attacked, the features, and training and validation labels."""
+    """All that a model may see: the edges as attacked, the features, and training and validation labels.
+
+    `train` and `val` are node positions. Python's, NumPy's and torch's global generators are seeded with `seed`.
+    """
 
     adjacency: sp.csr_array  # [n, n], symmetric, no self-loops
     features: sp.csr_array  # [n, d]; the identity if `featureless`
@@ -55,26 +59,33 @@ class Task:
         """The same task with only those of `edges` for which `keep` is true."""
         return self.with_adjacency(with_values(self.adjacency, self.adjacency.data * keep))
 
+    def through(self, defended: Defended) -> "Task":
+        """The task as a defense trains on it: with its graph, and its labels if it has its own."""
+        task = self.with_adjacency(defended.apply(self.adjacency))
+        if defended.labels is None:
+            return task
+        taught = defended.labels != UNLABELLED
+        labels = np.where(taught, defended.labels, self.labels)
+        return dataclasses.replace(task, train=np.flatnonzero(taught), labels=labels)
+
     def require_features(self) -> None:
+        """Mark the fit as n/a if the graph has no features."""
         if self.featureless:
             raise NotApplicable("it compares features, and this graph has none")
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What a model returns."""
+    """What a model returns. Only `scores` is needed, as in `Fit(logits)`."""
 
     scores: Any  # [n, classes] logits or probabilities, or [n] class indices; NumPy or torch
     graph: sp.csr_array | None = None  # the weighted adjacency that it used, if not the one it was given
-    feature_weights: np.ndarray | None = None
+    feature_weights: np.ndarray | None = None  # [d], if it weighs the features
+    # Set by the shared training loop: the trained model on other edges. It does not outlive the process.
+    predict: Callable[..., Any] | None = field(default=None, kw_only=True, repr=False)
 
-
-@dataclass(frozen=True)
-class Alias:
-    """A name that can be set and swept, and that stands for values of declared parameters."""
-
-    param: Param
-    expand: Callable[[Any], dict[str, Any]]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"predict": None}
 
 
 @dataclass(frozen=True)
@@ -87,50 +98,26 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Model:
-    """Subclass as a frozen dataclass, declare fields with `param`, and write `fit`.
+class Model(Configurable):
+    """A node classifier or a defense. Subclass it as a frozen dataclass, declare fields with `param`, write `fit`.
 
-    A model that also has `defended(self, task) -> Defended` can be attacked adaptively.
+        @dataclass(frozen=True)
+        class Majority(bench.Model):
+            def fit(self, task):
+                most = np.bincount(task.labels[task.train]).argmax()
+                return bench.Fit(np.full(task.n_nodes, most))
+
+    One that also has `defended(self, task) -> Defended` can be attacked through the graph that it uses.
+    A plain `torch.nn.Module` class needs none of this, and is taken wherever a model is.
     """
 
     uses_edges: ClassVar[bool] = True  # if false, it gets no edges, and one fit serves every attack
-    aliases: ClassVar[Mapping[str, Alias]] = {}
 
     def fit(self, task: Task) -> Fit:
+        """Train on the task, and score every node."""
         raise NotImplementedError(f"{type(self).__name__} must define fit(self, task) -> Fit.")
 
     def cost(self, graph: Graph) -> Cost:
+        """A rough need of one fit, for estimates and early refusals."""
         entries = graph.n_nodes + graph.adjacency.nnz + graph.n_feature_entries
         return Cost(0.15 + 2.5e-6 * entries, 100 * entries + 4000 * graph.n_nodes)
-
-    def __post_init__(self) -> None:
-        for name, spec in self.declared().items():
-            object.__setattr__(self, name, spec.parse(name, getattr(self, name)))
-
-    @classmethod
-    def declared(cls) -> dict[str, Param]:
-        return {f.name: f.metadata.get("param", Param(f.default)) for f in dataclasses.fields(cls)}
-
-    @classmethod
-    def settable(cls) -> dict[str, Param]:
-        return cls.declared() | {name: alias.param for name, alias in cls.aliases.items()}
-
-    @classmethod
-    def parameter(cls, name: str) -> tuple[str, Param]:
-        """The declared spelling and the declaration of a name in any letter case."""
-        for known, spec in cls.settable().items():
-            if name.strip().lower() in (known.lower(), spec.symbol.lower() or known.lower()):
-                return known, spec
-        raise unknown(f"parameter of {cls.__name__}", name, cls.settable())
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-
-    def with_params(self, values: Mapping[str, Any]) -> Self:
-        changes: dict[str, Any] = {}
-        for given, value in values.items():
-            name, spec = self.parameter(given)
-            alias = self.aliases.get(name)
-            changes |= alias.expand(spec.parse(name, value)) if alias else {name: value}
-        return dataclasses.replace(self, **changes)

@@ -1,6 +1,6 @@
 """A control that games the standard benchmark, whose flips nearly all touch a training node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class DropTrain(GCN):
 
     def fit(self, task: Task) -> Fit:
         kept = self.defended(task).apply(task.adjacency)
-        return Fit(super().fit(task.with_adjacency(kept)).scores, kept)
+        return replace(super().fit(task.with_adjacency(kept)), graph=kept)
 
     def defended(self, task: Task) -> Defended:
         return away_from(task.train, task.n_nodes)

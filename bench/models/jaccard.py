@@ -1,6 +1,6 @@
 """GCN-Jaccard (Wu et al., IJCAI 2019) on this project's GCN."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Jaccard(GCN):
 
     def fit(self, task: Task) -> Fit:
         kept = self.defended(task).apply(task.adjacency)
-        return Fit(super().fit(task.with_adjacency(kept)).scores, kept)
+        return replace(super().fit(task.with_adjacency(kept)), graph=kept)
 
     def defended(self, task: Task) -> Defended:
         task.require_features()

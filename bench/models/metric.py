@@ -10,6 +10,7 @@ from torch import Tensor
 from bench.data.matrices import canonical, identity, row_indices, row_products, with_values
 from bench.hashing import cached_by_content
 from bench.models.base import Task
+from bench.models.edges import normalised_values
 from bench.models.gcn import Layout
 from bench.models.neighbours import nearest, principal_axes
 from bench.sparse import Pattern, Sparse
@@ -61,7 +62,7 @@ class Support:
         base = np.zeros(len(codes), rows.dtype)
         base[codes & 2 > 0] = (1 - alpha) * task.adjacency.data.astype(rows.dtype)
 
-        self.layout = Layout(task, self._codes)
+        self.layout = Layout(task, Pattern(self._codes, task.device), Sparse.of(task.features, task.device))
         self._alpha = alpha
         self._pairs = Pattern(pairs, task.device)
         self._slots, self._base, self._loops, self._gaps = (
@@ -78,11 +79,7 @@ class Support:
         # Subnormal floats would slow every later product a hundredfold.
         kernel = (squared / (-2 * width**2)).clamp(min=-40).exp()
         mixed = self._base + self._alpha * torch.nn.functional.pad(kernel, (1, 0)).index_select(0, self._slots)
-        looped = mixed + self._loops
-        scale = (Sparse(whole, looped) @ looped.new_ones(len(points), 1)).view(-1).rsqrt()
-        return Structure(
-            kernel, mixed, looped * scale.index_select(0, whole.rows) * scale.index_select(0, whole.columns)
-        )
+        return Structure(kernel, mixed, normalised_values(Sparse(whole, mixed + self._loops)))
 
     def smoothness(self, structure: Structure) -> Tensor:
         """tr(Xᵀ (D̃ − Ã) X) / n, which is Σ_{i<j} Ã_ij ‖x_i − x_j‖² / n."""

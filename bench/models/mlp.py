@@ -12,7 +12,13 @@ from bench.models.params import redefault
 
 @dataclass(frozen=True)
 class MLP(GCN):
-    """Two dense layers on the features alone: a GCN without edges."""
+    """Two dense layers on the features alone: a GCN without edges.
+
+    With features X [n, d], the [n, classes] logits are dropout(relu(X W₁ + b₁)) · W₂ + b₂. No attack on the edges
+    can touch it, so a defense that falls below it gains nothing from the graph.
+
+    Example: `bench.fit(bench.MLP(hidden=128), graph).scores`
+    """
 
     uses_edges: ClassVar[bool] = False
 

@@ -1,6 +1,8 @@
 """A model declares each parameter once; defaults, validation, tuning and sweeps all read that."""
 
+import ast
 import dataclasses
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +34,7 @@ class Param:
     regulariser: bool = False
     symbol: str = ""
     help: str = ""
+    untyped: bool = False  # a module's argument whose default does not tell its type
 
     @property
     def numeric(self) -> bool:
@@ -56,6 +59,8 @@ class Param:
 
     def parse(self, name: str, value: object) -> Any:
         """The value in its one canonical form, from text or from Python."""
+        if self.untyped:
+            return _literal(name, value)
         text = str(value).strip()
         words = [False, True] if isinstance(self.default, bool) else self.choices
         for word in words:
@@ -95,6 +100,20 @@ class Param:
         return self.spaced(0 if self.log and self.at_least == 0 else self.low, self.high, 7)
 
 
+def _literal(name: str, value: object) -> Any:
+    """Text as the Python value that it spells, if any; in JSON's types, since that is how it is stored."""
+    if isinstance(value, str):
+        text = value.strip()
+        try:
+            value = ast.literal_eval(text.title() if text.lower() in ("true", "false", "none") else text)
+        except (ValueError, SyntaxError):
+            return text
+    try:
+        return json.loads(json.dumps(value, default=np.generic.item))
+    except TypeError:
+        raise InputError(f"{name} must be a number, text, true/false, or a list of such, not {value!r}.") from None
+
+
 def param(
     default: Any,
     *,
@@ -112,10 +131,13 @@ def param(
     symbol: str = "",
     help: str = "",
 ) -> Any:
-    """Declare a field of a model. The default's type is the parameter's type.
+    """Declare a field of a model or an attack. The default's type is the parameter's type.
 
     `low`, `high` and `log`, or `choices`, are the search space, which `tune=False` keeps for sweeps alone.
     `sweep` lists other values for sweeps. `at_least`, `at_most`, `above` and `below` bound what is valid.
+    `--others zero` sets a `regulariser` to zero. `symbol` and `help` are for axes and lists.
+
+    Example: `lr: float = param(0.01, low=0.001, high=0.1, log=True, above=0)`
     """
     if (low is None) != (high is None) or (low is not None and high is not None and low >= high):
         raise InputError(f"param() needs both low and high, with low < high; got {low} and {high}.")

@@ -15,12 +15,14 @@ from bench.data.defended import Defended
 from bench.data.graph import Graph
 from bench.data.matrices import unit_rows
 from bench.errors import InputError
-from bench.models.base import Alias, Cost, Fit, Task
+from bench.models.base import Cost, Fit, Task
+from bench.models.configurable import Alias
 from bench.models.gcn import Convolutional, Convolutions
 from bench.models.metric import Alignment, Structure, Support, initial_neighbours, initial_projection
 from bench.models.neighbours import MAX_PAIRS, nearest, within
+from bench.models.neural import Predictor
 from bench.models.params import Param, param, redefault
-from bench.models.training import Adam, Noise, finite
+from bench.models.training import Adam, Noise, Trainer, finite
 from bench.sparse import Sparse
 
 _THETA1, _THETA2, _THETA3 = 1e-3, 1e-4, 1e-3
@@ -39,7 +41,18 @@ def _gamma(symbol: str, help: str) -> Param:
 
 @dataclass(frozen=True)
 class RGSLA(Convolutional):
-    """A GCN on (1 − α) A + α Ã, with Ã a Gaussian kernel of a trained, feature-selecting metric."""
+    """A GCN on (1 − α) A + α Ã, with Ã a Gaussian kernel of a trained, feature-selecting metric.
+
+    Lv et al., arXiv:2307.02126. With features X [n, d], and trainable M [rank, d] and a [d]:
+
+        z_i  = M (a ∘ x_i)
+        Ã_ij = exp(−‖z_i − z_j‖² / 2τ²), on each node's k nearest neighbours
+        loss = cross-entropy + θ1 · tr(Xᵀ(D̃ − Ã)X) / n + θ2 · ‖a‖₁ + θ3 · ‖ÂX‖₂ / √n
+
+    A fit's `graph` is Â = (1 − α) A + α Ã, and its `feature_weights` are a.
+
+    Example: `bench.fit(bench.RGSLA(alpha=0.5), graph, attacked).graph`
+    """
 
     aliases: ClassVar[Mapping[str, Alias]] = {
         "gamma1": Alias(
@@ -80,8 +93,15 @@ class RGSLA(Convolutional):
     metric_lr: float = param(0.01, low=1e-3, high=3e-2, log=True, above=0, help="Adam's learning rate for M")
     a_step: float = param(100.0, low=10, high=1000, log=True, tune=False, at_least=0, help="step size for a")
 
+    @property  # type: ignore[misc]
+    def epochs(self) -> int:  # type: ignore[override]
+        return self.rounds * self.gcn_steps
+
     def fit(self, task: Task) -> Fit:
-        learner, trainer = GraphLearner(self, task), self.trainer(task)
+        noise = Noise(task.seed, task.device)
+        weights, architecture = self.start(task, noise)
+        learner = GraphLearner(self, task)
+        trainer: Trainer[_Snapshot] = Trainer(task, weights, noise, self.lr, self.weight_decay)
         for done in range(self.rounds):
             if done and self.metric_steps:
                 for _ in range(self.metric_steps):
@@ -90,13 +110,17 @@ class RGSLA(Convolutional):
                     learner.refresh()
             network = learner.network()
             trainer.train(network, self.gcn_steps)
-        best, logits = trainer.finish(network)
-        return Fit(logits, best.support.adjacency(best.structure), best.feature_weights)
+        best, weights, logits = trainer.finish(network)
+        used = best.support.adjacency(best.structure)
+        predict = Predictor(task, architecture, weights, self._mixing(task, used))
+        return Fit(logits, used, best.feature_weights, predict=predict)
 
     def defended(self, task: Task) -> Defended:
         """(1 − α) A + α Ã, with Ã as a fit on this task learns it."""
-        offset = self.fit(task).graph - (1 - self.alpha) * task.adjacency  # type: ignore[operator]
-        return Defended(1 - self.alpha, offset.maximum(0))
+        return self._mixing(task, self.fit(task).graph)
+
+    def _mixing(self, task: Task, used: sp.csr_array) -> Defended:
+        return Defended(1 - self.alpha, (used - (1 - self.alpha) * task.adjacency).maximum(0))
 
     def cost(self, graph: Graph) -> Cost:
         size = graph.n_nodes
@@ -147,7 +171,7 @@ class GraphLearner:
     def terms(self, weights: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Cross-entropy without dropout, smoothness and alignment."""
         structure, layout = self.structure, self.support.layout
-        logits, _ = Convolutions(layout, structure.normalised).labelled_logits(weights, Noise(0, "cpu"))
+        logits = Convolutions(layout, structure.normalised).train_logits(weights, Noise(0, "cpu"))
         alignment = self._alignment(Sparse(layout.whole, structure.mixed))
         return cross_entropy(logits, labels), self.support.smoothness(structure), alignment
 

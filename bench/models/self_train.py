@@ -24,12 +24,8 @@ class SelfTrain(GCN):
     per_class: int = param(80, low=20, high=160, at_least=1, help="pseudo-labelled nodes of each class")
 
     def fit(self, task: Task) -> Fit:
-        defended = self.defended(task)
-        assert defended.labels is not None
-        train = np.flatnonzero(defended.labels != UNLABELLED)
-        kept = defended.apply(task.adjacency)
-        taught = dataclasses.replace(task, adjacency=kept, train=train, labels=np.maximum(task.labels, defended.labels))
-        return Fit(super().fit(taught).scores, kept)
+        taught = task.through(self.defended(task))
+        return dataclasses.replace(super().fit(taught), graph=taught.adjacency)
 
     def defended(self, task: Task) -> Defended:
         confidence = softmax(MLP().fit(task).scores, axis=1)

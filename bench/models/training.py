@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -11,17 +11,23 @@ from torch.nn.functional import cross_entropy
 
 from bench.models.base import Task
 
+BETA1, BETA2 = 0.9, 0.999
+
 
 class Noise:
     """Initial weights and dropout masks from one seeded stream, the same on every device."""
 
-    def __init__(self, seed: int, device: str) -> None:
+    def __init__(self, seed: int | tuple[int, int], device: str) -> None:
         self._rng = np.random.default_rng(seed)
         self._device = device
 
     def weights(self, bound: float, *shape: int) -> Tensor:
         values = self._rng.uniform(-bound, bound, shape).astype(np.float32)
         return torch.tensor(values, device=self._device, requires_grad=True)
+
+    def seed_torch(self) -> None:
+        """Make torch's own generator follow this stream, for modules that draw from it."""
+        torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
 
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         if rate == 0:
@@ -47,19 +53,25 @@ class Adam:
         self._count += 1
         state: tuple = (self._means, self._squares, [], [self._count] * len(grads))
         torch._fused_adam_(
-            self._weights, [grad.contiguous() for grad in grads], *state, lr=self._lr, beta1=0.9, beta2=0.999,
+            self._weights, [grad.contiguous() for grad in grads], *state, lr=self._lr, beta1=BETA1, beta2=BETA2,
             weight_decay=self._weight_decay, eps=1e-8, amsgrad=False, maximize=False,
         )  # fmt: skip
 
 
-class Network(Protocol):
+class Network:
     """A network on one graph. It holds no weights, so that the graph can change under them."""
 
+    def train_logits(self, weights: Sequence[Tensor], noise: Noise) -> Tensor:
+        """Of the training nodes, with dropout."""
+        raise NotImplementedError
+
     def labelled_logits(self, weights: Sequence[Tensor], noise: Noise) -> tuple[Tensor, Tensor]:
-        """Logits of the training nodes with dropout, and of the validation nodes without."""
+        """`train_logits`, and the validation nodes' without dropout or gradient."""
+        raise NotImplementedError
 
     def logits(self, weights: Sequence[Tensor]) -> Tensor:
-        """Logits of all nodes, without dropout."""
+        """Of all nodes, without dropout."""
+        raise NotImplementedError
 
 
 N = TypeVar("N", bound=Network)
@@ -79,7 +91,8 @@ class Trainer(Generic[N]):
         self.train_labels = torch.as_tensor(task.labels[task.train], device=task.device)
         self._val_labels = torch.as_tensor(task.labels[task.val], device=task.device)
         self._noise = noise
-        self._optimiser = Adam(weights, lr, weight_decay)
+        self._trainable = [weight for weight in weights if weight.requires_grad]  # the rest are running statistics
+        self._optimiser = Adam(self._trainable, lr, weight_decay)
         self._record = (-1, 0.0)
         self._steps_since_record = 0
         self._best: tuple[N, list[Tensor]]
@@ -92,14 +105,14 @@ class Trainer(Generic[N]):
             self._judge(network, val_logits)
             if self._steps_since_record >= patience:
                 return
-            self._optimiser.step(torch.autograd.grad(loss, self.weights))
+            self._optimiser.step(torch.autograd.grad(loss, self._trainable, materialize_grads=True))
 
     @torch.no_grad()
-    def finish(self, network: N) -> tuple[N, np.ndarray]:
-        """Judge the last update too; return the best checkpoint's network and its logits for all nodes."""
+    def finish(self, network: N) -> tuple[N, list[Tensor], np.ndarray]:
+        """Judge the last update too; return the best checkpoint's network, weights and logits for all nodes."""
         self._judge(network, network.labelled_logits(self.weights, self._noise)[1])
         best, weights = self._best
-        return best, best.logits(weights).cpu().numpy()
+        return best, weights, best.logits(weights).cpu().numpy()
 
     def _judge(self, network: N, val_logits: Tensor) -> None:
         self._steps_since_record += 1

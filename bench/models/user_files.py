@@ -1,68 +1,69 @@
-"""A user's model file, with the files beside it that it imports, as a value that can travel to any worker."""
+"""A user's file, with the files beside it that it imports, as a value that can travel to any worker."""
 
-import ast
 import importlib
 import sys
 import tempfile
-import types
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 from bench.hashing import digest
+from bench.sources import with_imports
 
 
 @dataclass(frozen=True)
 class UserFile:
     folder: str
-    sources: tuple[tuple[str, bytes], ...]  # by path within the folder; the model's file first
+    sources: tuple[tuple[str, bytes], ...]  # by path within the folder; the main file first
 
     @staticmethod
     def read(path: Path) -> "UserFile":
-        folder, found, waiting = path.parent, {}, [path]
-        while waiting:
-            if (name := (file := waiting.pop()).relative_to(folder).as_posix()) not in found:
-                found[name] = file.read_bytes()
-                waiting += _imported_files(ast.parse(found[name], str(file)), file, folder)
-        return UserFile(str(folder), tuple(found.items()))
+        return UserFile(str(path.parent), tuple(with_imports([path], path.parent, outside=("bench",)).items()))
 
     @property
     def digest(self) -> str:
         return digest(*(source for _, source in self.sources))
 
 
-def _imported_files(tree: ast.AST, file: Path, folder: Path) -> Iterator[Path]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            level, module = getattr(node, "level", 0), getattr(node, "module", None) or ""
-            for alias in node.names:
-                place = file.parents[level - 1] if level else folder
-                for part in f"{module}.{alias.name}".strip(".").split("."):
-                    place /= part
-                    if place == folder / "bench" or not place.is_relative_to(folder):
-                        break
-                    yield from (path for path in (place.with_suffix(".py"), place / "__init__.py") if path.is_file())
+# Two users' files may each import a `helper` of their own, but sys.modules holds one at a time.
+_owners: dict[str, UserFile] = {}
+_shelved: dict[tuple[UserFile | None, str], dict[str, ModuleType]] = {}
+_copies: list[tempfile.TemporaryDirectory] = []
+
+
+def load(file: UserFile) -> ModuleType:
+    """The file's module, with its own helpers in place for the imports that it makes later."""
+    for helper in {Path(name).parts[0].removesuffix(".py") for name, _ in file.sources[1:]}:
+        if (owner := _owners.get(helper)) != file:
+            names = [name for name in sys.modules if name.partition(".")[0] == helper]
+            _shelved[owner, helper] = {name: sys.modules.pop(name) for name in names}
+            sys.modules.update(_shelved.pop((file, helper), {}))
+            _owners[helper] = file
+    if sys.path[:1] != [folder := str(_folder(file))]:
+        sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
+    return _executed(file)
 
 
 @cache
-def load(file: UserFile) -> types.ModuleType:
-    """From where it lies, so that it finds its data; from a copy if it is not there or has changed since."""
+def _folder(file: UserFile) -> Path:
+    """Where it lies, so that it finds its data; a copy if it is not there or has changed since."""
     folder = Path(file.folder)
-    module = types.ModuleType(f"_bench_user_{file.digest}")
     if not all((folder / name).is_file() and (folder / name).read_bytes() == text for name, text in file.sources):
-        vars(module)["_copy"] = copy = tempfile.TemporaryDirectory()  # lives as long as the module
-        folder = Path(copy.name)
+        _copies.append(tempfile.TemporaryDirectory())
+        folder = Path(_copies[-1].name)
         for name, text in file.sources:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(text)
-    (main, source), *helpers = file.sources
-    stale = {Path(name).parts[0].removesuffix(".py") for name, _ in helpers}  # an earlier version's imports
-    for name in [name for name in sys.modules if name.partition(".")[0] in stale]:
-        del sys.modules[name]
-    sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
-    module.__file__ = str(folder / main)
+    return folder
+
+
+@cache
+def _executed(file: UserFile) -> ModuleType:
+    main, source = file.sources[0]
+    module = ModuleType(f"_bench_user_{file.digest}")
+    module.__file__ = str(_folder(file) / main)
     sys.modules[module.__name__] = module
     exec(compile(source, module.__file__, "exec"), vars(module))
     return module

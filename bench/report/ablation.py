@@ -3,7 +3,7 @@
 import pandas as pd
 
 from bench.analysis.intervals import difference
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.styles import Palette
@@ -19,7 +19,7 @@ from bench.report.wording import (
 )
 
 
-def ablation(section: Section, study: Results, palette: Palette) -> None:
+def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
     cells, whole = with_panels(study.cells, by_rate=True), next(iter(study["lines"]))
     rows, drawn = [], []
     for panel, group in cells.groupby("panel", sort=False):

@@ -1,17 +1,20 @@
 """What a reader needs to trust and to repeat the results: data, protocol, gaps and provenance."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from bench.execution.outcome import FAILED, NOT_APPLICABLE
-from bench.execution.results import Results
+from bench.execution.fit_result import FAILED, NOT_APPLICABLE
+from bench.execution.results import StudyResults
 from bench.report.blocks import Section, Table
 from bench.report.wording import finished, listing, percent, points, seeds_text, value_text
+from bench.terms import EVASION, PICKING_SEED, POISONING, PUBLISHED
+
+_WHEN = {POISONING: "before training", EVASION: "after training"}
 
 
-def data_section(studies: Sequence[Results]) -> Section:
+def data_section(studies: Sequence[StudyResults]) -> Section:
     graphs = {(name, graph["digest"]): graph for study in studies for name, graph in study.merged("graphs").items()}
     splits = {
         (name, graph["digest"], split): about["sizes"]
@@ -48,9 +51,10 @@ def data_section(studies: Sequence[Results]) -> Section:
     return Section("data", "Data", blocks=list(tables))
 
 
-def protocol_section(studies: Sequence[Results]) -> Section:
+def protocol_section(studies: Sequence[StudyResults]) -> Section:
     study = studies[0]
-    cells, lines = study.cells, study.merged("lines")
+    cells, lines = study.cells[study.cells.seed != PICKING_SEED], study.merged("lines")
+    stages = listing(_WHEN[stage] for stage in cells.stage)
     sources = sorted(set(finished(cells).params_source) - {"default"})
     trials = listing(source.rpartition("(")[2].removesuffix(" trials)") for source in sources)
     defaults = listing(finished(cells).series[finished(cells).params_source == "default"])
@@ -71,16 +75,34 @@ def protocol_section(studies: Sequence[Results]) -> Section:
         f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on "
         f"{listing(cells.dataset)} (split: {listing(cells.split)}), treated as undirected and unweighted. The attack "
         f"({listing(cells.attack)}) flips {listing(map(percent, sorted(set(cells.rate))))} of the edge count in node "
-        f"pairs before training. {tuning}Models see training and validation labels only. Those built into rgsla-bench "
-        "keep the step of best validation accuracy, with ties broken by validation loss; others keep their own rule. "
+        f"pairs {stages}. {tuning}Models see training and validation labels only. Those built into rgsla-bench, "
+        "and plain modules, keep the step of best validation accuracy, with ties broken by validation loss; "
+        "others keep their own rule. "
         f"We report test accuracy as mean ± standard deviation over {seeds_text(cells)}, which change the "
         "initialisation and dropout but neither the split nor the attack. All runs used rgsla-bench "
         f"{study['versions']['rgsla-bench']} with PyTorch {study['versions']['torch']}."
     )
-    return Section("protocol", "Protocol", text)
+    return Section("protocol", "Protocol", text, blocks=[*_attacks_table(studies)])
 
 
-def gaps(studies: Sequence[Results]) -> list[dict[str, object]]:
+def _attacks_table(studies: Sequence[StudyResults]) -> Iterator[Table]:
+    rows = []
+    for study in studies:
+        for entry in (entry for run in study.runs for entry in run["attacks"]):
+            if about := entry.get("about"):
+                labels = "all labels, the test nodes' too" if about["knows_test_labels"] else "no test labels"
+                target = {POISONING: "the model and its parameters; ", EVASION: "the trained model; "}
+                knows = f"{target[about['stage']] * bool(entry['target'])}the graph; {labels}"
+                rows.append((about["name"], _WHEN[about["stage"]].capitalize(), knows.capitalize(), about["summary"]))
+            elif entry["attack"] == PUBLISHED:
+                summary = "The graphs that Jin et al. (KDD 2020) made with Metattack."
+                rows.append((PUBLISHED, _WHEN[POISONING].capitalize(), "The graph; no test labels", summary))
+    if rows:
+        frame = pd.DataFrame(rows, columns=["Attack", "When", "What it knows", "What it does"]).drop_duplicates()
+        yield Table("attackers", "What each attack knows. No model ever sees a test label.", frame)
+
+
+def gaps(studies: Sequence[StudyResults]) -> list[dict[str, object]]:
     """The fits that gave no result, grouped by their reason."""
     found = []
     for study in studies:
@@ -94,7 +116,7 @@ def gaps(studies: Sequence[Results]) -> list[dict[str, object]]:
     return found
 
 
-def provenance_section(studies: Sequence[Results]) -> Section:
+def provenance_section(studies: Sequence[StudyResults]) -> Section:
     runs = [
         {
             "Study": study.name,

@@ -1,233 +1,206 @@
 """Every model under every attack."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from bench.analysis.intervals import array_in
-from bench.analysis.robustness import RAUC_BUDGET, lost_leads, rauc, variance_components, worst_case
-from bench.execution.results import Results
-from bench.report.blocks import Section, Table
-from bench.report.comparison import rate_figure
+from bench.analysis.audit import Standing, mean_at, standings
+from bench.analysis.robustness import RAUC_BUDGET, lost_leads
+from bench.analysis.self_checks import BEATEN, GRADIENT, RISES, Doubt
+from bench.execution.results import StudyResults
+from bench.report.audit_details import flips_table, variances_table, weights_table
+from bench.report.blocks import Figure, Section, Table
+from bench.report.comparison import attack_table, rate_figure
 from bench.report.marks import marks_text, ranked
 from bench.report.styles import Palette
-from bench.report.wording import accuracy_text, finished, listing, percent, points, seeds_text
+from bench.report.wording import finished, listing, params_text, percent, points, seeds_text
+from bench.terms import EVASION, PICKING_SEED, POISONING, STAND_IN
 
 
-def audit(section: Section, study: Results, palette: Palette) -> None:
+def audit(section: Section, study: StudyResults, palette: Palette) -> None:
     explanations = []  # they follow the findings on every data set, since the top of the report takes only the first
     for dataset, cells in study.cells.groupby("dataset", sort=False):
-        name, top = f"{study.name}-{dataset}", cells[cells.rate == cells.rate.max()]
-        splits = listing(cells.split)
-        over = seeds_text(cells) + (
-            f" on each of the splits {splits}" if cells.split.nunique() > 1 else f" on split {splits}"
+        name, budget, attacks = f"{study.name}-{dataset}", cells.rate.max(), study.listed("attacks", str(dataset))
+        fresh, splits, where = (
+            cells[cells.seed != PICKING_SEED],
+            listing(cells.split),
+            f"{dataset} at {percent(budget)}",
         )
-        where = f"{dataset} at {percent(top.rate.iloc[0])}"
-        if len(finished(cells[cells.attack == cells.attack.iloc[0]])):
-            _worst_case(section, study, cells, palette, over)
-        caption = f"Test accuracy (%) on {where} under each attack: mean ± standard deviation over {over}."
-        section.blocks.append(_by_attack(f"{name}-attacks", caption, top))
-        if flips := [entry for entry in study.listed("attacks", str(dataset)) if entry["rate"] == top.rate.iloc[0]]:
-            section.blocks.append(_flips(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
-        if len(learned := finished(top[top.learns_graph == 1]).dropna(subset="diagnostics")):
-            section.blocks.append(table := _weights(f"{name}-weights", where, learned))
+        several = cells.split.nunique() > 1
+        over = seeds_text(fresh) + (f" on each of the splits {splits}" if several else f" on split {splits}")
+        if table := standings(cells, study.merged("lines"), attacks):
+            section.blocks.append(_summary(f"{name}-summary", table, fresh, over))
+            figure = _curves(name, table, fresh, over, palette.of(study))
+            commands = [run["command"] for run in study.runs_on(str(dataset))]
+            section.blocks.append(dataclasses.replace(figure, commands=commands))
+            section.blocks.append(_by_budget(f"{name}-worst", str(dataset), table))
+            section.findings.append(_finding(where, table, budget))
+            section.warnings += _warnings(str(dataset), table, budget)
+            if several:
+                frames = (pd.concat(s.standard for s in table), pd.concat(s.worst[POISONING] for s in table))
+                section.blocks.append(variances_table(f"{name}-splits", where, *(f[f.rate == budget] for f in frames)))
+        top = cells[cells.rate == budget]
+        if len(tried := top[top.seed == PICKING_SEED]):
+            top, over = tried, f"the one seed that picks each model's worst graph; split: {splits}"
+        caption = f"Test accuracy (%) on {where} under each attack, over {over}."
+        section.blocks.append(
+            attack_table(f"{name}-attacks", caption, top.sort_values("stage", ascending=False, kind="stable"))
+        )
+        if flips := [a for a in attacks if a["rate"] == budget and a["attack"] in set(top.attack) and _is_original(a)]:
+            section.blocks.append(flips_table(f"{name}-flips", where, flips, study.merged("graphs")[dataset]))
+        explained = finished(fresh[(fresh.rate == budget) & (fresh.learns_graph == 1)]).dropna(subset="diagnostics")
+        if len(explained):
+            section.blocks.append(weights := weights_table(f"{name}-weights", where, explained))
             explanations += [
-                (
-                    f"On {where} under {row['Attack']}, {row['Model']} gives a clean edge a mean weight of "
-                    f"{row['Clean edge']}, an injected one {row['Injected edge']}, and each of {row['Edges added']} "
-                    f"edges that it adds {row['Added edge']}."
-                )
-                for row in table.frame.drop_duplicates("Model").to_dict("records")
+                f"On {where} under {row['Attack']}, {row['Model']} gives a clean edge a mean weight of "
+                f"{row['Clean edge']}, an injected one {row['Injected edge']}, and each of {row['Edges added']} "
+                f"edges that it adds {row['Added edge']}."
+                for row in weights.frame.drop_duplicates("Model").to_dict("records")
                 if row["Edges added"] != "0"
             ]
     section.findings += explanations
 
 
-def _by_attack(name: str, caption: str, cells: pd.DataFrame) -> Table:
-    labels, rows = list(dict.fromkeys(cells.series)), []
-    marks: dict[tuple[int, int], str] = {}
-    for row, (attack, group) in enumerate(cells.groupby("attack", sort=False)):
-        groups = [group[group.series == label] for label in labels]
-        rows.append([attack, *map(accuracy_text, groups)])
-        marks |= {(row, 1 + place): mark for place, mark in ranked(groups).items()}
-    caption += f" {marks_text(cells)}" * bool(marks)
-    return Table(name, caption, pd.DataFrame(rows, columns=["Attack", *labels]), marks)
+def _is_original(entry: dict) -> bool:
+    """Not the same graph again at the other stage."""
+    return entry.get("stage", POISONING) == (entry.get("about") or {}).get("stage", POISONING)
 
 
-def _worst_case(section: Section, study: Results, cells: pd.DataFrame, palette: Palette, over: str) -> None:
-    dataset, standard, lines = cells.dataset.iloc[0], cells.attack.iloc[0], study.merged("lines")
-    name, done = f"{study.name}-{dataset}", finished(cells)
-    transfer, worst = done[done.attack == standard], worst_case(done)
-    both = pd.concat([transfer.assign(panel=f"{dataset}, {standard}"), worst.assign(panel=f"{dataset}, worst case")])
-    several = done.split.nunique() > 1
-    runs = (
-        both.groupby(["panel", "series", "rate", "split" if several else "seed"], sort=False)
-        .test_accuracy.mean()
-        .reset_index()
-    )
-    caption = (
-        f"Test accuracy under {standard}, which is aimed at a plain GCN, and under whichever attack of at most that "
-        f"budget hurts each model most; {over}. Bands are 95% intervals for the mean over "
-        f"{'splits' if several else 'seeds'}, if there are three or more."
-    )
-    data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
-    figure = rate_figure(name, caption, data, palette.of(study), share_y=True)
-    section.blocks.append(dataclasses.replace(figure, commands=[run["command"] for run in study.runs_on(dataset)]))
-
-    budget, labels = cells.rate.max(), list(dict.fromkeys(cells.series))
-    cases = {
-        "Clean": transfer[transfer.rate == 0],
-        "Transfer": transfer[transfer.rate == budget],
-        "Worst": worst[worst.rate == budget],
-    }
-    clean, usual, lowest = (frame.groupby("series").test_accuracy.mean().reindex(labels) for frame in cases.values())
-    floor = next((label for label in labels if lines[label]["floor"]), None)
-    targets = {entry["target"] for entry in study.listed("attacks", dataset)}
+def _summary(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: str) -> Table:
+    budget, reference = cells.rate.max(), table[0]
+    table = sorted(table, key=lambda s: (not s.ranked[POISONING], -np.nan_to_num(mean_at(s.worst[POISONING], budget))))
     rows = []
-    for label, own in worst.groupby("series", sort=False):
-        scores = [
-            rauc(
-                group.groupby("rate").test_accuracy.mean(),
-                done.test_accuracy[(done.series == floor) & (done.split == split)].mean(),
-            )
-            for split, group in own.groupby("split")
-        ]
-        line, lacking = lines[label], (cells.status[cells.series == label].isin(["failed", "missing"])).any()
-        tested = "adaptive too" if line["model"] in targets else "transfer attacks only"
-        rows.append(
-            {
-                "Model": label,
-                "Clean": points(clean[label]),
-                "Clean price": points(clean.iloc[0] - clean[label]),
-                "Transfer": points(usual[label]),
-                "Worst": points(lowest[label]),
-                "Caused by": _cause(own[own.rate == budget], line),
-                "RAUC": "–" if np.isnan(np.mean(scores)) else f"{np.mean(scores):.2f}",
-                "Tested": ("uses no edges" if line["floor"] else tested) + "; incomplete" * bool(lacking),
-            }
-        )
-    caption = (
-        f"Mean test accuracy (%) on {dataset} over {over}: clean, under {standard} at {percent(budget)}, and in the "
-        f"worst case. The clean price is the points lost against {labels[0]} on the clean graph. RAUC is the area "
-        f"between the worst case and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most "
-        "possible (Mujkanovic et al., 2022)."
-    )
-    summary = pd.DataFrame(rows)
-    marks = {
-        (row, list(summary).index(column)): mark
-        for column, frame in cases.items()
-        for row, mark in ranked([frame[frame.series == label] for label in summary.Model]).items()
-    }
-    caption += f" {marks_text(cells)}" * bool(marks)
-    section.blocks.append(Table(f"{name}-summary", caption, summary, marks, headline=True))
-    by_budget = [
-        {"Model": label}
-        | {
-            percent(rate): f"{points(group.test_accuracy.mean())} ({_cause(group, lines[label])})"
-            for rate, group in own[own.rate > 0].groupby("rate")
+    for standing in table:
+        clean, worst = mean_at(standing.standard, 0), standing.worst
+        row = {
+            "Model": standing.label,
+            "Clean": points(clean),
+            "Clean price": points(mean_at(reference.standard, 0) - clean),
+            "Standard": points(mean_at(standing.standard, budget)),
         }
-        for label, own in worst.groupby("series", sort=False)
+        row |= {f"Worst {stage}": _bound(points(mean_at(worst[stage], budget)), standing, stage) for stage in worst}
+        row["RAUC"] = _bound("–" if np.isnan(standing.rauc) else f"{standing.rauc:.2f}", standing, POISONING)
+        row["Attacked"] = _how_attacked(standing) + "; incomplete" * (not standing.complete)
+        passed = "passed" if standing.aimed else "–"
+        rows.append(row | {"Self-checks": listing(doubt.kind for doubt in standing.doubts) or passed})
+    frame = pd.DataFrame(rows)
+    cases = {"Clean": [s.standard[s.standard.rate == 0] for s in table]}
+    cases["Standard"] = [s.standard[s.standard.rate == budget] for s in table]
+    for stage in reference.worst:
+        cases[f"Worst {stage}"] = [s.worst[stage][(s.worst[stage].rate == budget) & s.ranked[stage]] for s in table]
+    marks = {
+        (row, list(frame).index(column)): mark
+        for column, groups in cases.items()
+        for row, mark in ranked(groups).items()
+    }
+    floor = next((label for label in dict.fromkeys(cells.series) for s in table if s.label == label and s.floor), None)
+    caption = (
+        f"Mean test accuracy (%) on {cells.dataset.iloc[0]} over {over}: clean, under {cells.attack.iloc[0]} at "
+        f"{percent(budget)}, and in the worst case. That is the most harmful graph found with at most as many flips, "
+        "given before training (poisoning) or only at test time (evasion). ≤ marks a model that no working attack went "
+        f"through: it may fall further, and is not ranked. Models have {params_text(cells)}, the same at every rate. "
+        f"The clean price is the points lost against {reference.label} on the clean graph. RAUC is the area between "
+        f"the worst poisoning and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most possible "
+        "(Mujkanovic et al., 2022)."
+    )
+    if shipped := listing(cells.series[cells.key.str.startswith("shipped-")]):
+        caption += f" Results of {shipped} came with the package; --no-shipped makes them anew."
+    return Table(name, caption + f" {marks_text(cells)}" * bool(marks), frame, marks, headline=True)
+
+
+def _bound(text: str, standing: Standing, stage: str) -> str:
+    return text if standing.ranked[stage] or text == "–" else f"≤ {text}"
+
+
+def _how_attacked(standing: Standing) -> str:
+    if standing.floor:
+        return "uses no edges"
+    if any(standing.ranked.values()):
+        return "directly"
+    if standing.aimed:
+        return "through a stand-in" if standing.access == STAND_IN else "not directly"
+    return "transfer attacks only"
+
+
+def _curves(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: str, styles: dict) -> Figure:
+    dataset, standard, several = cells.dataset.iloc[0], cells.attack.iloc[0], cells.split.nunique() > 1
+    panels = [s.standard.assign(panel=f"{dataset}, {standard}") for s in table]
+    panels += [s.worst[stage].assign(panel=f"{dataset}, worst {stage}") for stage in table[0].worst for s in table]
+    by_run = pd.concat(panels).groupby(["panel", "series", "rate", "split" if several else "seed"], sort=False)
+    runs = by_run.test_accuracy.mean().reset_index()
+    caption = (
+        f"Test accuracy under {standard}, and under whichever attack of at most that budget hurts each model most; "
+        f"{over}. Bands are 95% intervals for the mean over {'splits' if several else 'seeds'}, if there are three "
+        "or more."
+    )
+    if unranked := listing(s.label for s in table if not all(s.ranked.values())):
+        caption += f" The worst cases of {unranked} are upper bounds, wherever the table above marks them so."
+    data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
+    return rate_figure(name, caption, data, styles, share_y=True)
+
+
+def _by_budget(name: str, dataset: str, table: Sequence[Standing]) -> Table:
+    rows = [
+        {"Model": standing.label, "Stage": stage}
+        | {
+            percent(rate): f"{_bound(points(group.test_accuracy.mean()), standing, stage)} ({_cause(group)})"
+            for rate, group in cells[cells.rate > 0].groupby("rate")
+        }
+        for stage in table[0].worst
+        for standing in table
+        if not standing.floor and len(cells := standing.worst[stage])
     ]
     caption = f"The worst mean test accuracy (%) on {dataset} at each budget, and the attack that caused it."
-    section.blocks.append(Table(f"{name}-worst", caption, pd.DataFrame(by_budget).fillna("–"), folded=True))
-    if several:
-        where = f"{dataset} at {percent(budget)}"
-        section.blocks.append(_variances(f"{name}-splits", where, cases["Transfer"], cases["Worst"]))
-
-    if usual.notna().any():
-        section.findings.append(
-            f"On {dataset} at {percent(budget)}, {usual.idxmax()} is best under {standard} ({points(usual.max())}%), "
-            f"and {lowest.idxmax()} in the worst case ({points(lowest.max())}%)."
-        )
-    for label, rivals in lost_leads(usual.dropna(), lowest.dropna()).items():
-        section.warnings.append(
-            f"On {dataset}, the lead of {label} over {listing(rivals)} disappears in the worst case: it falls from "
-            f"{points(usual[label])}% to {points(lowest[label])}%."
-        )
+    return Table(name, caption, pd.DataFrame(rows or {"Model": []}).fillna("–"))
 
 
-def _cause(cells: pd.DataFrame, line: dict[str, Any]) -> str:
-    causes = (
-        "none"
-        if line["floor"] or not cell.cause_rate
-        else str(cell.attack) + (f" at {percent(cell.cause_rate)}" if cell.cause_rate != cell.rate else "")
+def _cause(cells: pd.DataFrame) -> str:
+    return listing(
+        str(cell.attack) + f" at {percent(cell.cause_rate)}" * (cell.cause_rate != cell.rate)
+        if cell.cause_rate
+        else "none"
         for cell in cells.itertuples()
     )
-    return listing(causes) or "–"
 
 
-def _variances(name: str, where: str, transfer: pd.DataFrame, worst: pd.DataFrame) -> Table:
-    rows = []
-    for case, cells in (("transfer", transfer), ("worst", worst)):
-        for label, own in cells.groupby("series", sort=False):
-            splits = {
-                f"Split {split}": points(mean)
-                for split, mean in own.groupby("split", sort=False).test_accuracy.mean().items()
+def _finding(where: str, table: Sequence[Standing], budget: float) -> str:
+    cases = {"under the standard attack": {s.label: mean_at(s.standard, budget) for s in table}}
+    for stage in table[0].worst:
+        if any(s.ranked[stage] and not s.floor for s in table):
+            cases[f"under the worst {stage}"] = {
+                s.label: mean_at(s.worst[stage], budget) for s in table if s.ranked[stage]
             }
-            between, within = variance_components(own)
-            rows.append(
-                {
-                    "Model": label,
-                    "Case": case,
-                    **splits,
-                    "Between splits": points(between),
-                    "Between seeds": points(within),
-                }
+    means = {case: pd.Series(values).dropna() for case, values in cases.items()}
+    leaders = listing(f"{m.idxmax()} {case} ({points(m.max())}%)" for case, m in means.items() if len(m))
+    text = f"On {where}, the highest mean is that of {leaders}." if leaders else f"On {where}, no fit is finished."
+    if unranked := listing(s.label for s in table if not s.ranked[POISONING]):
+        text += f" Not ranked in the worst case, for want of a direct poisoning attack: {unranked}."
+    return text
+
+
+def _warnings(dataset: str, table: Sequence[Standing], budget: float) -> list[str]:
+    warnings = [f"On {dataset}, {s.label}: {_doubt_text(doubt)}" for s in table for doubt in s.doubts]
+    usual = pd.Series({s.label: mean_at(s.standard, budget) for s in table}).dropna()
+    lowest = pd.Series({s.label: mean_at(s.worst[POISONING], budget) for s in table}).dropna()
+    unranked = {s.label for s in table if not s.ranked[POISONING]}
+    for label, rivals in lost_leads(usual, lowest).items():
+        if overtaking := listing(rival for rival in rivals if rival not in unranked):
+            warnings.append(
+                f"On {dataset}, the lead of {label} over {overtaking} disappears in the worst case: it falls from "
+                f"{points(usual[label])}% to {points(lowest[label])}%."
             )
-    caption = (
-        f"Mean test accuracy (%) on {where} for each split, each with its own attacks; then the standard deviation "
-        "between splits, with the seeds' share taken out, and between seeds."
-    )
-    return Table(name, caption, pd.DataFrame(rows).fillna("–"))
+    return warnings
 
 
-def _flips(name: str, where: str, entries: list[dict[str, Any]], graph: dict[str, Any]) -> Table:
-    means = (
-        pd.DataFrame(entries).groupby("attack", sort=False)[["flips", "added", "at_train", "between_classes"]].mean()
-    )
-    shares = {
-        "Additions (%)": means.added,
-        "At a training node (%)": means.at_train,
-        "Between classes (%)": means.between_classes,
-    }
-    table = pd.DataFrame(
-        {"Flips": means.flips.map("{:,.0f}".format)}
-        | {key: (counts / means.flips).map(points) for key, counts in shares.items()}
-    )
-    usual = np.mean([split["edges_at_train"] for split in graph["splits"].values()])
-    caption = (
-        f"Where each attack puts its flips on {where}. Of the clean edges, {points(usual)}% touch a training node and "
-        f"{points(1 - graph['homophily'])}% join two classes."
-    )
-    return Table(name, caption, table.rename_axis("Attack").reset_index())
-
-
-def _weights(name: str, where: str, cells: pd.DataFrame) -> Table:
-    rows = []
-    for (label, attack), group in cells.groupby(["series", "attack"], sort=False):
-        row = {"Model": label, "Attack": attack}
-        for kind in ("clean", "injected", "added"):
-            count, weight = (
-                np.mean([array_in(packed, f"{kind}_{part}") for packed in group.diagnostics])
-                for part in ("edges", "weight")
-            )
-            row[f"{kind.capitalize()} edge"] = f"{weight / count:.2f}" if count else "–"
-        row["Edges added"] = f"{count:,.0f}"
-        try:
-            weights = np.abs([array_in(packed, "feature_weights") for packed in group.diagnostics])
-            row |= {
-                "Features kept (%)": points((weights > 0).mean()),
-                "Their weights": "{:.2f} to {:.2f}".format(*np.quantile(weights, [0.05, 0.95])),
-                "Heaviest features": ", ".join(map(str, np.argsort(-weights.mean(axis=0), kind="stable")[:5])),
-            }
-        except KeyError:
-            pass  # this model weighs no features
-        rows.append(row)
-    caption = (
-        f"Why each defense works or fails on {where}: the mean weight that its graph gives a clean edge, an edge that "
-        "the attack injected, and an edge that it added itself; and, if it weighs features, the share that it keeps, "
-        "the middle 90% of their weights, and the columns of the five heaviest, counted from 0."
-    )
-    return Table(name, caption, pd.DataFrame(rows).fillna("–").sort_values("Model", kind="stable"), folded=True)
+def _doubt_text(doubt: Doubt) -> str:
+    leaves = f"{doubt.attack} at {percent(doubt.rate)} leaves {points(doubt.accuracy)}%"
+    lower = points(doubt.other_accuracy)
+    if doubt.kind == GRADIENT:
+        return f"in {doubt.attack}, {doubt.other}. It hides its gradient, or does not use the edges' weights."
+    if doubt.kind == BEATEN:
+        return f"{leaves}, but {doubt.other}, which is not aimed at it, {lower}%. A stronger attack may exist."
+    if doubt.kind == RISES:
+        return f"{leaves}, more than the {lower}% at {percent(doubt.other_rate)}. The attack is badly set for it."
+    return f"its predictions ignore the edges given at test time, so {EVASION} says nothing of it. Read its poisoning."

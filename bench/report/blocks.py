@@ -31,7 +31,7 @@ class Table:
         """Which columns align to the right."""
         columns = (self.frame.iloc[:, place].astype(str) for place in range(self.frame.shape[1]))
         return [
-            bool(place and text.str.match(r"n/a$|[+-]?\d[\d.,%]*($|[ e][±\[(+-])").any())
+            bool(place and text.str.match(r"n/a$|(≤ )?[+-]?\d[\d.,%]*($|[ e][±\[(+-])").any())
             for place, text in enumerate(columns)
         ]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from bench.execution.results import Results, current_results
+from bench.execution.results import StudyResults, current_results
 from bench.execution.store import Store
 from bench.files import csv_text, safe_name, write
 from bench.report import appendix
@@ -23,7 +23,7 @@ from bench.report.structure import structure
 from bench.report.styles import Palette
 from bench.report.sweeps import sweep
 
-_KINDS: dict[str, Callable[[Section, Results, Palette], None]] = {
+_KINDS: dict[str, Callable[[Section, StudyResults, Palette], None]] = {
     kind.__name__: kind for kind in (comparison, sweep, optimum, importance, ablation, structure, audit)
 }
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from bench.analysis.claims import Check, check_claim, overall
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report.blocks import Table
 from bench.report.wording import finished, listing
 from bench.shipped import CLAIMS
@@ -34,7 +34,7 @@ class Claim:
         return overall(check.verdict for check in self.checks)
 
 
-def judge_claims(studies: Sequence[Results]) -> list[Claim]:
+def judge_claims(studies: Sequence[StudyResults]) -> list[Claim]:
     """Empty unless one of the paper's studies has been run."""
     by_name = {study.name: study for study in studies if study["order"] is not None}
     claims = []

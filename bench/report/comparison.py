@@ -1,11 +1,12 @@
 """Accuracy against the perturbation rate."""
 
+import dataclasses
 from typing import Any
 
 import pandas as pd
 
 from bench.analysis.intervals import difference
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.marks import marks_text, ranked
@@ -27,7 +28,7 @@ from bench.report.wording import (
 _REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "marker": "+"})
 
 
-def comparison(section: Section, study: Results, palette: Palette) -> None:
+def comparison(section: Section, study: StudyResults, palette: Palette) -> None:
     cells, lines, styles = with_panels(study.cells), study.merged("lines"), palette.of(study)
     compared_with_nothing = len(lines) == 1 and not study["published"]
     if compared_with_nothing and cells.groupby("dataset").attack.nunique().max() > 1:  # then the attacks are compared
@@ -47,12 +48,23 @@ def comparison(section: Section, study: Results, palette: Palette) -> None:
             f"{bands_text(cells)} {floor_note}{setting_text(cells)}"
         )
         section.blocks.append(rate_figure(study.name, caption, data, styles))
+    joined: set[str] = set()  # the panels that an attack × model table sums up
+    for place, group in cells.groupby(with_panels(cells.assign(attack="")).panel, sort=False):
+        if group.panel.nunique() > 1:
+            joined |= set(group.panel)
+            caption = (
+                f"Test accuracy (%) on {place} under each attack: mean ± standard deviation over {seeds_text(group)}. "
+                f"{marks_text(group)}"
+            )
+            table = attack_table(f"{study.name}-{place}-attacks", caption, group, with_marks=True)
+            section.blocks.append(dataclasses.replace(table, headline=True))
     for panel, group in cells.groupby("panel", sort=False):
-        section.blocks.append(_accuracy_table(f"{study.name}-{panel}", str(panel), group))
+        table = _accuracy_table(f"{study.name}-{panel}", str(panel), group)
+        section.blocks.append(dataclasses.replace(table, headline=panel not in joined, folded=panel in joined))
         if len(finished(group)) and not study["published"]:
             section.findings.append(_finding(str(panel), finished(group), lines))
-    if table := _gains(study.name, done, floors):
-        section.blocks.append(table)
+    if gains := _gains(study.name, done, floors):
+        section.blocks.append(gains)
 
 
 def rate_figure(name: str, caption: str, data: pd.DataFrame, styles: plots.Styles, share_y: bool = False) -> Figure:
@@ -66,7 +78,7 @@ def rate_figure(name: str, caption: str, data: pd.DataFrame, styles: plots.Style
     return Figure(name, caption, plots.curves, data, options)
 
 
-def _published(study: Results, done: pd.DataFrame, styles: plots.Styles) -> list[pd.DataFrame]:
+def _published(study: StudyResults, done: pd.DataFrame, styles: plots.Styles) -> list[pd.DataFrame]:
     """Other people's figures, on the panels that use the same graphs. Adds their styles."""
     frames, sources = [], list(dict.fromkeys(entry["source"] for entry in study["published"]))
     for entry in study["published"]:
@@ -101,7 +113,21 @@ def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
     )
     if marks:
         caption += f" {marks_text(cells)}"
-    return Table(name, caption, pd.DataFrame(columns), marks, headline=True)
+    return Table(name, caption, pd.DataFrame(columns), marks)
+
+
+def attack_table(name: str, caption: str, cells: pd.DataFrame, with_marks: bool = False) -> Table:
+    """A row for each attack and rate, and a column for each series."""
+    labels = list(dict.fromkeys(cells.series))
+    rows: list[list[str]] = []
+    marks: dict[tuple[int, int], str] = {}
+    clean = cells[cells.rate == 0].drop_duplicates(["split", "series", "seed"]).assign(attack="none")
+    for attack, under in pd.concat([clean, cells[cells.rate > 0]]).groupby("attack", sort=False):
+        for rate, group in under.groupby("rate"):
+            groups = [group[group.series == label] for label in labels]
+            marks |= {(len(rows), 2 + place): mark for place, mark in ranked(groups if with_marks else []).items()}
+            rows.append([attack, percent(rate), *map(accuracy_text, groups)])
+    return Table(name, caption, pd.DataFrame(rows, columns=["Attack", "Rate", *labels]), marks)
 
 
 def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.sweeps import spread_and_noise
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.styles import Palette
 from bench.report.wording import finished, points, seeds_text, setting_text, value_text, with_panels
 
 
-def importance(section: Section, study: Results, palette: Palette) -> None:
+def importance(section: Section, study: StudyResults, palette: Palette) -> None:
     lines, rows = study.merged("lines"), []
     done = finished(with_panels(study.cells, by_rate=True))
     for (panel, label), group in done[done.point != "{}"].groupby(["panel", "series"], sort=False):

@@ -9,7 +9,7 @@ _ESCAPES = str.maketrans(
         **{letter: f"$\\{name}$" for letter, name in _GREEK.items()},
         "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
         "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
-        "±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "‖": r"$\|$", "₂": "$_2$", "\n": " ",
+        "≤": r"$\leq$", "±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "‖": r"$\|$", "₂": "$_2$", "\n": " ",
     }
 )  # fmt: skip
 _MARKS = {BEST: r"\textbf{%s}", TIED: r"\underline{%s}", "": "%s"}

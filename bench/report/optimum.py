@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.sweeps import best_point, optimum_trend, resampled_optima, value_of
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.styles import Palette
 from bench.report.wording import accuracy_text, finished, percent, seeds_text, setting_text, value_text, with_panels
 
 
-def optimum(section: Section, study: Results, palette: Palette) -> None:
+def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
     lines, rows = study.merged("lines"), []
     done = finished(with_panels(study.cells))
     done = done[[point != "{}" and not isinstance(value_of(point), str) for point in done.point]]

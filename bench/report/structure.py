@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.intervals import array_in, per_node
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.styles import Palette
@@ -18,7 +18,7 @@ _RATIOS = {
 _TERMS = {"lower_term": "Theorem 1's term", "upper_term": "Theorem 2's term", "alignment": "‖ÂX‖₂"}
 
 
-def structure(section: Section, study: Results, palette: Palette) -> None:
+def structure(section: Section, study: StudyResults, palette: Palette) -> None:
     done = finished(with_panels(study.cells)).dropna(subset="diagnostics")
     learned = done[done.learns_graph == 1]
     if len(learned):
@@ -28,7 +28,7 @@ def structure(section: Section, study: Results, palette: Palette) -> None:
         _theory(section, study, done, palette)
 
 
-def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: Palette) -> None:
+def _same_label(section: Section, study: StudyResults, cells: pd.DataFrame, palette: Palette) -> None:
     bins, bars, rows = np.linspace(0, 1, 11), [], []
     for nodes in ("all nodes", "training nodes"):
         for panel, group in cells.groupby("panel", sort=False):
@@ -73,7 +73,7 @@ def _same_label(section: Section, study: Results, cells: pd.DataFrame, palette: 
     section.blocks.append(Table(f"{study.name}-same-label", "The mean same-label ratio (%).", table, headline=True))
 
 
-def _theory(section: Section, study: Results, done: pd.DataFrame, palette: Palette) -> None:
+def _theory(section: Section, study: StudyResults, done: pd.DataFrame, palette: Palette) -> None:
     graphs = np.where(done.learns_graph == 1, "learned", np.where(done.rate == 0, "clean", "attacked"))
     terms = {name: [float(array_in(packed, name)) for packed in done.diagnostics] for name in _TERMS}
     done = done.assign(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 
 # Okabe and Ito's colour-blind-safe set without its yellow, then Paul Tol's muted set.
 _COLOURS = (
@@ -16,7 +16,7 @@ _FIXED = 5  # the first models keep their colours in every report
 
 
 class Palette:
-    def __init__(self, studies: Sequence[Results]) -> None:
+    def __init__(self, studies: Sequence[StudyResults]) -> None:
         ranks = {line["model"]: line["rank"] for study in studies for line in study.merged("lines").values()}
         others = sorted((model for model in ranks if ranks[model] >= _FIXED), key=ranks.__getitem__)
         self._places = ranks | {model: _FIXED + place for place, model in enumerate(others)}
@@ -30,7 +30,7 @@ class Palette:
             "markerfacecolor": "white" if variant else _COLOURS[place % len(_COLOURS)],
         }
 
-    def of(self, study: Results) -> dict[str, dict[str, Any]]:
+    def of(self, study: StudyResults) -> dict[str, dict[str, Any]]:
         """By series."""
         models = {label: line["model"] for label, line in study.merged("lines").items()}
         order = list(models.values())

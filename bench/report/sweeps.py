@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.sweeps import as_good_as_best, best_point, value_of
-from bench.execution.results import Results
+from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import BEST, TIED, Figure, Section, Table
 from bench.report.styles import Palette
@@ -28,7 +28,7 @@ from bench.report.wording import (
 )
 
 
-def sweep(section: Section, study: Results, palette: Palette) -> None:
+def sweep(section: Section, study: StudyResults, palette: Palette) -> None:
     cells, lines = with_panels(study.cells, by_rate=True), study.merged("lines")
     dimensions = cells.series.map(lambda label: len(lines[label]["varied"]))
     setting = (
@@ -62,7 +62,7 @@ def _positions(values: list[Any], log: bool) -> dict[Any, float]:
     return {value: math.log10(value) if value else math.log10(positive[0]) - step for value in sorted(values)}
 
 
-def _curves(study: Results, done: pd.DataFrame, palette: Palette, setting: str) -> Figure:
+def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: str) -> Figure:
     lines, frames, ticks, x_labels = study.merged("lines"), [], {}, {}
     swept = {label: spec for label in dict.fromkeys(done.series) for spec in lines[label]["varied"].values()}
     axes = {spec["symbol"]: spec["log"] for spec in swept.values()}
@@ -92,7 +92,7 @@ def _curves(study: Results, done: pd.DataFrame, palette: Palette, setting: str) 
     )
 
 
-def _heat_maps(study: Results, cells: pd.DataFrame, setting: str) -> Figure:
+def _heat_maps(study: StudyResults, cells: pd.DataFrame, setting: str) -> Figure:
     rows = []
     for (panel, label), group in cells.groupby(["panel", "series"], sort=False):
         row_label, column_label = (spec["symbol"] for spec in study.merged("lines")[label]["varied"].values())

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.execution.outcome import FAILED, NOT_APPLICABLE, OK
+from bench.execution.fit_result import FAILED, NOT_APPLICABLE, OK
 
 PAIRED = "a 95% interval from a paired bootstrap over test nodes and seeds"
 

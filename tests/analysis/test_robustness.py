@@ -8,7 +8,8 @@ from bench.analysis.robustness import lost_leads, rauc, variance_components, wor
 def test_the_worst_case_takes_any_attack_of_at_most_the_budget():
     accuracies = {"a": [0.8, 0.7, 0.7, 0.5], "b": [0.8, 0.6, 0.65, 0.55]}
     rows = [(attack, rate / 10, value) for attack, curve in accuracies.items() for rate, value in enumerate(curve)]
-    worst = worst_case(pd.DataFrame(rows, columns=["attack", "rate", "test_accuracy"]).assign(series="m", split="0"))
+    cells = pd.DataFrame(rows, columns=["attack", "rate", "test_accuracy"])
+    worst = worst_case(cells.assign(dataset="g", series="m", split="0", stage="poisoning", seed=0))
     assert worst[["rate", "attack", "cause_rate", "test_accuracy"]].values.tolist() == [
         [0, "a", 0, 0.8], [0.1, "b", 0.1, 0.6], [0.2, "b", 0.1, 0.6], [0.3, "a", 0.3, 0.5],
     ]  # fmt: skip

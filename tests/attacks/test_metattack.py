@@ -5,13 +5,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.stats
 import torch
 
 import bench
-from bench.attacks import meta_gradient, metattack
+from bench.attacks import greedy, meta_gradient
 from bench.attacks.degree_test import CUTOFF, DegreeTest
 from bench.attacks.flips import FlipLog
-from bench.attacks.metattack import Metattack, Tactics
+from bench.attacks.greedy import GreedySearch
 from bench.data.attacked import count_flips
 from bench.data.defended import Defended
 from bench.data.splits import find_split
@@ -23,14 +24,14 @@ from tests.helpers import relative_error
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Several tiles, panels and chunks even on a tiny graph."""
-    for module in (meta_gradient, metattack):
+    for module in (meta_gradient, greedy):
         monkeypatch.setattr(module, "TILE", 32)
     monkeypatch.setattr(meta_gradient, "CHUNK_ENTRIES", 150 * 6)
     monkeypatch.setattr(meta_gradient, "PANEL_ENTRIES", 64 * 30)
 
 
-def attacker(graph, task, **tactics):
-    return Metattack(task.adjacency, task.features, task.train, graph.labels, 3, Tactics(**tactics))
+def attacker(graph, task, loss="cross-entropy", degree_test=False):
+    return GreedySearch(task, graph.labels, 0, degree_test, loss)
 
 
 def dense(gradient, size=150):
@@ -93,39 +94,43 @@ def test_the_adaptive_gradient_is_dense_autograds(graph, task, name, loss):
     assert relative_error(actual, np.triu(change.grad, 1)) < 1e-4
 
 
-class Pairs(np.ndarray):
-    """DeepRobust indexes with `pairs.T`, which this torch no longer reads as rows and columns."""
+def likelihood_ratio(*degrees):
+    """Of two power laws against one, with the log-likelihood summed from the density of each degree."""
 
-    T = property(lambda self: tuple(np.asarray(self).T))
+    def log_likelihood(sample):
+        tail = sample[sample >= 2]
+        alpha = 1 + len(tail) / np.log(tail / 1.5).sum()
+        return scipy.stats.pareto(alpha, scale=2).logpdf(tail).sum()
+
+    return 2 * (sum(map(log_likelihood, degrees)) - log_likelihood(np.concatenate(degrees)))
 
 
-def test_the_degree_test_agrees_with_deeprobusts(graph):
-    current = bench.attack(graph, 0.02, "random").adjacency.toarray().astype(float)
-    clean, pairs = graph.adjacency.toarray().astype(float), np.argwhere(np.triu(np.ones((150, 150)), 1))
-    test = DegreeTest(clean.sum(1, int), current.sum(1, int))
-    ratio = test.ratio(*pairs.T, 1 - 2 * current[tuple(pairs.T)].astype(int))
-    for cutoff in (CUTOFF, *np.quantile(ratio, [0.2, 0.7]) * 1.001):
-        d_min = torch.tensor(2.0, dtype=torch.float64)
-        allowed, _ = load("utils").likelihood_ratio_filter(
-            pairs.view(Pairs), torch.tensor(current), torch.tensor(clean), d_min, cutoff, undirected=False
-        )
-        np.testing.assert_array_equal(ratio < cutoff, allowed.numpy()[tuple(pairs.T)] > 0)
+def test_the_degree_test_is_the_likelihood_ratio_of_two_power_laws(graph):
+    current = bench.attack(graph, 0.02, "random").adjacency
+    clean, degrees = np.diff(graph.adjacency.indptr), np.diff(current.indptr)
+    pairs = np.concatenate([np.transpose(current.nonzero())[::10], np.arange(150).reshape(-1, 2)])
+    changes = 1 - 2 * current[tuple(pairs.T)].astype(int)
+    expected = [
+        likelihood_ratio(clean, degrees + change * np.isin(range(150), pair))
+        for pair, change in zip(pairs, changes, strict=True)
+    ]
+    np.testing.assert_allclose(DegreeTest(clean, degrees).ratio(*pairs.T, changes), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("defended", [Defended(), Defended(lambda i, j: (i + j) % 3 / 2)])
-def test_each_step_flips_the_best_allowed_pair(graph, task, defended):
-    attack, log = attacker(graph, task), FlipLog()
+@pytest.mark.parametrize("degree_test", [False, True])
+def test_each_step_flips_the_best_allowed_pair(graph, task, defended, degree_test):
+    attack, log = attacker(graph, task, degree_test=degree_test), FlipLog()
     first, second = np.triu_indices(150, 1)
     for _ in range(12):
         current = log.apply(task.adjacency)
         sign, degrees = 1 - 2 * current.toarray()[first, second], current.sum(1).astype(int)
         gains = dense(attack.gradient(current, defended))[first, second] * sign * defended.weights(first, second)
         gains[(sign < 0) & (np.minimum(degrees[first], degrees[second]) == 1)] = -np.inf
-        gains[
-            DegreeTest(np.diff(task.adjacency.indptr), degrees).ratio(first, second, sign.astype(int)) >= CUTOFF
-        ] = -np.inf
+        ratio = DegreeTest(np.diff(task.adjacency.indptr), degrees).ratio(first, second, sign.astype(int))
+        gains[(ratio >= CUTOFF) & degree_test] = -np.inf
         gains[np.isin(first * 150 + second, log.settled() @ [150, 1])] = -np.inf
-        log = attack.step(log, defended)
+        log = log.extended(attack.best_pairs(log, defended, 1))
         assert log.rows[-1, 1:].tolist() == [first[gains.argmax()], second[gains.argmax()]]
 
 
@@ -138,9 +143,15 @@ def test_budgets_are_exact_and_lower_rates_are_prefixes(graph, method, flips):
         assert count_flips(graph, matrix) == int(attacked.rate * graph.n_edges)
         assert (matrix != matrix.T).nnz == 0 and not matrix.diagonal().any() and matrix.sum(1).min() >= 1
     assert low.digest == bench.attack(graph, 0.07, method, flips_per_step=flips).digest
-    if method == "metattack":
-        test = DegreeTest(np.diff(graph.adjacency.indptr), np.diff(high.adjacency.indptr))
-        assert test.ratio(*np.zeros((3, 1), int)) < CUTOFF
+
+
+@pytest.mark.parametrize("flips", [1, 4])
+def test_the_degree_test_is_off_unless_it_is_asked_for(graph, flips):
+    def ratio(**settings):
+        attacked = bench.attack(graph, 0.25, flips_per_step=flips, set=settings)
+        return likelihood_ratio(np.diff(graph.adjacency.indptr), np.diff(attacked.adjacency.indptr))
+
+    assert ratio(degree_test=True) < CUTOFF < ratio()
 
 
 def test_dice_deletes_within_classes_and_adds_between_them(graph):
@@ -168,7 +179,7 @@ def test_memory_does_not_grow_with_the_flips(graph, task):
     attack, log, held = attacker(graph, task), FlipLog(), []
     tracemalloc.start()
     for _ in range(16):
-        log = attack.step(log, Defended())
+        log = log.extended(attack.best_pairs(log, Defended(), 1))
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] - held[5] < 100_000  # one step's tape alone is over 200 kB

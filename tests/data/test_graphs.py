@@ -16,7 +16,7 @@ from bench.data.cleaning import clean
 from bench.data.raw import Raw, ReadOptions
 from bench.data.splits import find_split
 from bench.errors import InputError
-from bench.experiments.about import describe_graph
+from bench.experiments.provenance import describe_graph
 
 MESSY = Raw(
     edges=np.array([[0, 1], [1, 0], [1, 2], [1, 2], [2, 2], [2, 3], [4, 5], [0, 3]]),

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from bench.execution import jobs
 from bench.execution.folder import open_folder
-from bench.experiments import about
+from bench.execution.store import FORMAT
 from tests.helpers import TINY, model_file, query, results
 
 RUN = f"run --dataset {TINY} --attack dice --rate 0,0.1 --seeds 2"
@@ -67,10 +67,9 @@ def test_results_of_other_code_or_data_never_share_a_table(cli, monkeypatch):
         Path("g/edges.csv").write_text("".join(f"{i},{i + 1}\n" for i in range(29)))
         cli(f"run --dataset g --model {model} --rate 0 --seeds 1 --set epochs=2")
     assert results().model.tolist() == ["mlp"]
-    monkeypatch.setattr(about, "edition", lambda: "another")
     monkeypatch.setattr(jobs, "source_digest", lambda *_: "another")
-    assert "Trained 1 fits" in cli("run --dataset g --model gcn --rate 0 --seeds 1 --set epochs=2")
-    assert results().model.tolist() == ["gcn"]
+    assert "Trained 1 fits" in cli("run --dataset g --model mlp --rate 0 --seeds 1 --set epochs=2")
+    assert results().model.tolist() == ["mlp"]
     assert query("reports/latest/results.db", "SELECT count(*) FROM fits") == [(3,)]
 
 
@@ -119,7 +118,7 @@ def truncate(path):
     [
         ("results.db", truncate, "is damaged"),
         ("results.db", lambda path: path.write_text("notes" * 99), "is damaged"),
-        ("results.db", lambda path: query(path, "PRAGMA user_version = 2"), "Upgrade"),
+        ("results.db", lambda path: query(path, f"PRAGMA user_version = {FORMAT + 1}"), "Upgrade"),
         ("results.db", lambda path: query(path, "PRAGMA application_id = 7"), "another program"),
         ("optuna.db", truncate, "is damaged"),
         ("tuned.json", truncate, "cannot be read"),

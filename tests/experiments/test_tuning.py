@@ -10,7 +10,7 @@ import bench
 from bench import workflow
 from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
 from bench.data.splits import find_split
-from bench.experiments.choices import Choices, apply_choices, custom_study
+from bench.experiments.overrides import Overrides, apply_overrides, custom_study
 from bench.experiments.session import Setup
 from bench.experiments.tuned import TunedValues
 from bench.models.registry import find_model
@@ -39,8 +39,8 @@ def test_permuting_the_test_labels_changes_no_parameter(graph):
     split, labels = find_split(graph, 0), graph.labels.copy()
     labels[split.test] = np.random.default_rng(0).permutation(labels[split.test])
     for out, each in (("a", graph), ("b", dataclasses.replace(graph, labels=labels))):
-        choices = Choices([each], ["gcn"], splits=[split], rates=[0.02], set={"epochs": 8})
-        workflow.tune_models(apply_choices([custom_study(choices)], choices)[0], 10, Setup(Path(out), jobs=0))
+        choices = Overrides([each], ["gcn"], splits=[split], rates=[0.02], set={"epochs": 8})
+        workflow.tune_models(apply_overrides([custom_study(choices)], choices)[0], 10, Setup(Path(out), jobs=0))
     assert Path("a/tuned.json").read_bytes() == Path("b/tuned.json").read_bytes()
 
 

@@ -3,13 +3,19 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from bench.data.matrices import normalised
 from bench.models.deeprobust_adapter import inputs, load
-from bench.models.gat import Attentions
-from bench.models.gcn import Convolutions, Layout
+from bench.models.edges import Edges
+from bench.models.gat import GAT
+from bench.models.gcn import GCN
 from bench.models.jaccard import Jaccard
 from bench.models.training import Adam, Noise, Trainer
+from bench.sparse import Sparse
 from tests.helpers import relative_error
+
+
+def network_of(model, task):
+    _, architecture = model.start(task, Noise(0, "cpu"))
+    return architecture(Edges.of(task.adjacency), Sparse.of(task.features))
 
 
 def assert_same_network(network, weights, expected, task):
@@ -25,8 +31,7 @@ def assert_same_network(network, weights, expected, task):
 def test_gcn_gives_deeprobusts_logits_and_gradients(task):
     theirs = load("defense").GCN(60, 16, 3, device="cpu")
     theirs.fit(*inputs(task), train_iters=5)
-    matrix = normalised(task.adjacency)
-    ours = Convolutions(Layout(task, matrix), torch.as_tensor(matrix.data))
+    ours = network_of(GCN(dropout=0), task)
     weights = [theirs.gc1.weight, theirs.gc1.bias, theirs.gc2.weight, theirs.gc2.bias]
     gradients, loss = assert_same_network(ours, weights, theirs.predict(), task)
     for actual, expected in zip(gradients, torch.autograd.grad(loss, weights), strict=True):
@@ -45,7 +50,7 @@ def test_gat_gives_deeprobusts_logits_and_gradients(task, sharpness):
         parts = (layer.lin.weight.T, torch.cat([layer.att_src, layer.att_dst]), layer.bias)
         weights += [part.detach().contiguous().clone().requires_grad_() for part in parts]
     expected = theirs(Data(x=torch.as_tensor(task.features.toarray()), edge_index=torch.as_tensor(task.edges)))
-    gradients, loss = assert_same_network(Attentions(task, 8, 0.0), weights, expected, task)
+    gradients, loss = assert_same_network(network_of(GAT(dropout=0), task), weights, expected, task)
     loss.backward()
     assert relative_error(gradients[0], theirs.conv1.lin.weight.grad.T) < 1e-3
     assert relative_error(gradients[1], torch.cat([theirs.conv1.att_src.grad, theirs.conv1.att_dst.grad])) < 1e-3
@@ -93,5 +98,5 @@ def test_the_checkpoint_is_the_best_validation_accuracy_then_the_lowest_loss(tas
     steps = [Scripted(*step) for step in ((5, 1), (14, 0.1), (14, 0.2), (14, 0.15), (13, 2))]
     for network in steps:
         trainer.train(network, 1)
-    best, logits = trainer.finish(steps[-1])
+    best, _, logits = trainer.finish(steps[-1])
     assert best is steps[2] and logits.max() == pytest.approx(0.2, abs=0.01)  # two steps of 0.1

@@ -4,13 +4,11 @@ import dataclasses
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
 import bench
-from bench.data.matrices import canonical
 from bench.data.splits import find_split
 from bench.errors import InputError, NotApplicable
-from bench.execution.fitting import predictions_of
+from bench.models.fits import predictions_of
 from bench.models.registry import MODELS
 
 
@@ -38,13 +36,8 @@ class TestEveryModel:
         np.testing.assert_array_equal(scores(name, dataclasses.replace(graph, labels=labels), split=split), first)
         assert not np.array_equal(scores(name, graph, split=split, seed=1), first)
 
-    def test_takes_negative_features_empty_rows_and_isolated_nodes(self, name, graph):
-        features, present = (np.random.default_rng(0).normal(size=(150, 4)), sp.diags_array(1.0 * (np.arange(150) > 3)))
-        features[::2] = 0
-        odd = dataclasses.replace(
-            graph, features=canonical(features), adjacency=canonical(present @ graph.adjacency @ present)
-        )
-        assert np.isfinite(scores(name, odd)).all()
+    def test_passes_the_shipped_checks(self, name):
+        assert len(bench.check(quick(name))) >= 4
 
     def test_runs_without_features_or_says_why_not(self, name, graph):
         featureless = dataclasses.replace(graph, features=None)
@@ -54,12 +47,8 @@ class TestEveryModel:
         else:
             assert scores(name, featureless).shape == (150, 3)
 
-    def test_declares_a_valid_search_space(self, name):
-        model = MODELS[name]()
-        assert any(spec.searched for spec in model.declared().values())
-        for key, spec in model.settable().items():
-            for value in [*spec.grid(), *([] if spec.low is None else [spec.low, spec.high])]:
-                assert isinstance(model.with_params({key: value}), type(model))
+    def test_declares_a_search_space(self, name):
+        assert any(spec.searched for spec in MODELS[name].declared().values())
 
 
 @pytest.mark.parametrize("name", ["mlp", "knn-gcn"])

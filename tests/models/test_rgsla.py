@@ -13,6 +13,7 @@ from bench.models import neighbours
 from bench.models.base import Task
 from bench.models.gcn import GCN
 from bench.models.rgsla import RGSLA, GraphLearner
+from bench.models.training import Noise, Trainer
 from tests.helpers import relative_error
 
 NO_REGULARISERS = {"theta1": 0, "theta2": 0, "theta3": 0}
@@ -66,7 +67,7 @@ def test_the_sparse_loss_gradients_and_step_equal_the_dense_formulas(task, setti
     start, a = learner.projection.detach().clone(), learner.feature_weights
     learner.projection.data += 0.05 * torch.tensor(rng.normal(size=start.shape))
     a.data = torch.tensor(rng.uniform(-1.5, 1.5, len(a)))
-    weights = [weight.detach().double().requires_grad_() for weight in model.trainer(task).weights]
+    weights = [weight.detach().double().requires_grad_() for weight in model.start(task, Noise(0, "cpu"))[0]]
     variables, labels = [learner.projection, a, *weights], torch.tensor(task.labels[task.train])
 
     error, smoothness, alignment = learner.terms(weights, labels)
@@ -92,7 +93,8 @@ def test_alpha_zero_is_gcn(task):
 
 def trained(model, task):
     """The metric after all rounds; a fit may return an earlier checkpoint's."""
-    learner, trainer = GraphLearner(model, task), model.trainer(task)
+    learner, noise = GraphLearner(model, task), Noise(task.seed, "cpu")
+    trainer = Trainer(task, model.start(task, noise)[0], noise, model.lr, model.weight_decay)
     for _ in range(model.rounds):
         trainer.train(learner.network(), model.gcn_steps)
         learner.step(trainer.weights, trainer.train_labels)

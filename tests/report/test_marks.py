@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from bench.execution.outcome import pack
+from bench.execution.fit_result import pack
 from bench.report.marks import ranked
 
 

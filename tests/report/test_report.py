@@ -13,7 +13,7 @@ import pytest
 import bench
 from bench import workflow
 from bench.cli.main import main
-from bench.experiments.choices import Choices, apply_choices, custom_study
+from bench.experiments.overrides import Overrides, apply_overrides, custom_study
 from bench.experiments.session import Setup
 from bench.report import assets
 from tests.helpers import TINY, compile_tables, model_file, results
@@ -73,7 +73,7 @@ def test_all_draws_every_figure_of_the_paper(full):
             "Between splits",
             "At a training node",
             "Injected edge",
-            "transfer attacks only",
+            "Self-checks",
             "Over knn-gcn",
         )
     )
@@ -190,8 +190,8 @@ def test_users_names_stay_text_everywhere(graph, tmp_path):
     ]
     labels = np.array(NAMES)[np.arange(150) % len(NAMES)]
     graphs = [bench.load_graph(graph.adjacency, labels=labels, name=name) for name in NAMES]
-    choices, out = Choices(graphs, models, ["random"], rates=[0.1], seeds=1), tmp_path / "deep" / "out"
-    workflow.run_studies(apply_choices([custom_study(choices)], choices), Setup(out, jobs=0, export=True))
+    choices, out = Overrides(graphs, models, ["random"], rates=[0.1], seeds=1), tmp_path / "deep" / "out"
+    workflow.run_studies(apply_overrides([custom_study(choices)], choices), Setup(out, jobs=0, export=True))
     page = Page(out / "index.html")
     assert all(f"On {name} at" in page.text for name in NAMES) and "b" not in [tag for tag, _ in page.tags]
     as_cells = {"'=1+1" if name == "=1+1" else name for name in NAMES}

@@ -1,26 +1,16 @@
-"""Attacks without gradients, as controls. Like Metattack they isolate no node."""
+"""Flips drawn at random, for the controls. Like Metattack they isolate no node."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from bench.attacks.flips import FlipLog, NoFlipLeft
 from bench.data.graph import UNLABELLED
 from bench.data.matrices import pairs_of
 
 _TRIES = 10_000
 
 
-def random_flips(adjacency: sp.csr_array, budget: int, seed: int) -> FlipLog:
-    """Flip pairs drawn uniformly from all pairs, so on a sparse graph nearly every flip adds an edge."""
-    return _flip(adjacency, None, budget, seed)
-
-
-def dice(adjacency: sp.csr_array, labels: np.ndarray, budget: int, seed: int) -> FlipLog:
-    """Delete internally, connect externally (Waniek et al., 2018), each with chance ½. Knows all labels."""
-    return _flip(adjacency, labels, budget, seed)
-
-
-def _flip(adjacency: sp.csr_array, labels: np.ndarray | None, budget: int, seed: int) -> FlipLog:
+def draw_flips(adjacency: sp.csr_array, labels: np.ndarray | None, budget: int, seed: int) -> np.ndarray:
+    """[flips, 2], fewer than `budget` if none is left. With labels, as DICE draws them."""
     rng = np.random.default_rng(seed)
     pairs, degrees = pairs_of(adjacency), np.diff(adjacency.indptr)
     edges = set(map(tuple, pairs.tolist()))
@@ -31,10 +21,6 @@ def _flip(adjacency: sp.csr_array, labels: np.ndarray | None, budget: int, seed:
         internal = rng.permutation(pairs[(first == second) & (first != UNLABELLED)]).tolist()
 
     flipped: dict[tuple[int, int], None] = {}
-
-    def log() -> FlipLog:
-        return FlipLog(np.array([(step, *pair) for step, pair in enumerate(flipped)], np.int64).reshape(-1, 3))
-
     while len(flipped) < budget:
         deleting = rng.random() < 0.5
         for _ in range(_TRIES):
@@ -47,7 +33,7 @@ def _flip(adjacency: sp.csr_array, labels: np.ndarray | None, budget: int, seed:
             if i != j and (i, j) not in flipped and ((i, j) not in edges or min(degrees[i], degrees[j]) > 1):
                 break
         else:
-            raise NoFlipLeft(log())
+            break
         flipped[i, j] = None
         degrees[[i, j]] += -1 if (i, j) in edges else 1
-    return log()
+    return np.array(list(flipped), np.int64).reshape(-1, 2)

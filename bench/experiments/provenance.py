@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from bench.attacks.base import Attack
+from bench.attacks.gradient_attack import GradientAttack
 from bench.data.graph import UNLABELLED, Graph, Split
 from bench.data.matrices import pairs_of
 from bench.execution.jobs import edition
-from bench.experiments.plan import Line
 from bench.experiments.scenarios import Scenario
+from bench.experiments.series import ResolvedSeries
 from bench.experiments.session import Session
 from bench.experiments.study import Study
+from bench.models.fits import access
+from bench.models.methods import Method
 from bench.models.registry import MODELS
 
 _PACKAGES = ("rgsla-bench", "torch", "numpy", "scipy", "optuna", "deeprobust")
 
 
 def describe_run(
-    session: Session, study: Study, lines: Sequence[Line], scenarios: Sequence[Scenario]
+    session: Session, study: Study, series: Sequence[ResolvedSeries], scenarios: Sequence[Scenario]
 ) -> dict[str, Any]:
     graphs = {scenario.graph.name: scenario.graph for scenario in scenarios}
     described: dict[str, Any] = {name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()}
@@ -36,7 +40,7 @@ def describe_run(
         "device": session.setup.device,
         "warning": session.graphs.warning,
         "graphs": described,
-        "lines": {line.label: _describe_line(line) for line in lines},
+        "lines": {each.label: _describe_series(each) for each in series},
         "attacks": [describe_attack(scenario) for scenario in scenarios if scenario.made and scenario.attacked.rate],
     }
 
@@ -78,7 +82,7 @@ def describe_attack(scenario: Scenario) -> dict[str, Any]:
     graph, attacked = scenario.graph, scenario.attacked
     flips = pairs_of(graph.adjacency != attacked.adjacency)
     first, second = graph.labels[flips.T]
-    target = scenario.job and scenario.job.attack.target
+    job = scenario.job
     return {
         "dataset": graph.name,
         "split": attacked.split.name,
@@ -88,9 +92,25 @@ def describe_attack(scenario: Scenario) -> dict[str, Any]:
         "added": (attacked.adjacency > graph.adjacency).nnz // 2,
         "at_train": int(np.isin(flips, attacked.split.train).any(axis=1).sum()),
         "between_classes": int(((first != second) & (np.minimum(first, second) != UNLABELLED)).sum()),
-        "target": target.name if target else None,
+        "target": job.target.name if job and job.target else None,
+        "aimed_at": list(scenario.aimed_at),
+        "stage": scenario.stage,
+        "seed": scenario.seed,
+        "warnings": list(scenario.warnings),
+        "about": job and _describe_method(job.attack),
         "digest": attacked.digest,
         "provenance": attacked.provenance,
+    }
+
+
+def _describe_method(method: Method[Attack]) -> dict[str, Any]:
+    attack = method.instance
+    return {
+        "name": method.name,
+        "summary": summary_of(type(attack)),
+        "stage": attack.stage,
+        "differentiates": isinstance(attack, GradientAttack),
+        "knows_test_labels": attack.knows_test_labels,
     }
 
 
@@ -100,22 +120,23 @@ def summary_of(model: Any) -> str:
     return "" if text.startswith(f"{model.__name__}(") else text
 
 
-def _describe_line(line: Line) -> dict[str, Any]:
-    named = line.named
+def _describe_series(series: ResolvedSeries) -> dict[str, Any]:
+    name, model = series.model.name, series.model.instance
     return {
-        "model": named.name,
-        "rank": list(MODELS).index(named.name) if named.name in MODELS else len(MODELS),
-        "summary": summary_of(type(named.model)),
-        "floor": not named.model.uses_edges,
-        "adaptive": named.adaptive,
-        "set": line.series.set,
-        "others": line.series.others,
+        "model": name,
+        "own_code": series.model.own_code,
+        "rank": list(MODELS).index(name) if name in MODELS else len(MODELS),
+        "summary": summary_of(type(model)),
+        "floor": not model.uses_edges,
+        "access": access(model),
+        "set": series.spec.set,
+        "others": series.spec.others,
         "varied": {
             name: {
                 "symbol": spec.symbol or name,
                 "log": spec.log,
                 "range": [spec.low, spec.high] if spec.low is not None else list(spec.choices),
             }
-            for name, spec in line.varied.items()
+            for name, spec in series.varied.items()
         },
     }

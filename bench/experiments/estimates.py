@@ -40,7 +40,7 @@ class Estimate:
 
 def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJob], repeats: float = 1) -> Estimate:
     """Refuses a job that cannot fit in memory, and warns before long work. Each fit counts `repeats` times."""
-    unique = {job.key: job for job in fits}
+    unique = {job.key: job for job in fits if not job.shipped}
     check_count(round(len(unique) * repeats))
     waiting = session.runner.to_do(unique.values()) if repeats == 1 else list(unique.values())
     longest = list({job.key: job for job in sorted(attacks, key=lambda job: job.budget)}.values())
@@ -55,10 +55,10 @@ def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJ
                 f"{session.pool.memory / 1e9:.0f} GB. {cost.way_out}"
             )
         if isinstance(job, FitJob):
-            seconds[job.named.name] += cost.seconds * repeats
+            seconds[job.model.name] += cost.seconds * repeats
         else:
-            left = 1 - len(session.store.flips(job.key)) / max(1, job.budget)
-            seconds[f"{job.attack.name}, which --flips-per-step shortens"] += cost.seconds * max(0, left)
+            hint = ", which --flips-per-step shortens" * ("flips_per_step" in job.attack.instance.params)
+            seconds[job.attack.name + hint] += cost.seconds * (1 - session.runner.stored(job).progress.done)
         slowest = max(slowest, cost.seconds)
     workers = session.pool.size
     result = Estimate(

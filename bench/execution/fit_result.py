@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from bench.data.graph import Graph, Split
+
 OK, FAILED, NOT_APPLICABLE = "ok", "failed", "n/a"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FitResult:
     status: str
     seconds: float = 0.0
     error: str | None = None  # the traceback, or why the model does not apply
@@ -21,6 +23,13 @@ class Outcome:
     nodes: bytes | None = None  # packed: predictions, and which validation and test nodes are right
     diagnostics: bytes | None = None  # packed, if asked for: see `diagnose`
     learned: bytes | None = None  # packed, if asked for: the learned graph and feature weights
+
+
+def scored(predictions: np.ndarray, graph: Graph, split: Split, seconds: float, **kept: Any) -> FitResult:
+    right = predictions == graph.labels
+    train, val, test = (float(right[nodes].mean()) for nodes in (split.train, split.val, split.test))
+    nodes = pack({"predictions": predictions, "val": right[split.val], "test": right[split.test]})
+    return FitResult(OK, seconds, None, train, val, test, nodes=nodes, **kept)
 
 
 def pack(arrays: dict[str, Any]) -> bytes:

@@ -1,0 +1,62 @@
+"""An audit of one graph, summed up for each series."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.analysis.robustness import rauc, worst_case
+from bench.analysis.self_checks import Doubt, doubts, was_attacked_directly
+from bench.terms import EVASION, PICKING_SEED, POISONING
+
+
+@dataclass(frozen=True)
+class Standing:
+    label: str
+    floor: bool
+    access: str | None
+    standard: pd.DataFrame  # its cells under the standard attack, the clean ones too
+    worst: dict[str, pd.DataFrame]  # by stage: its cells on its worst graph at each budget
+    ranked: dict[str, bool]  # by stage: whether its worst case can be compared with the others'
+    aimed: bool  # whether any attack was aimed at it
+    doubts: list[Doubt]
+    rauc: float
+    complete: bool
+
+
+def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str, Any]]) -> list[Standing]:
+    """In the study's order. The first attack is the standard one, and the first floor is RAUC's baseline."""
+    done = cells[cells.test_accuracy.notna()]
+    labels = [label for label in lines if label in set(done.series)]
+    floors = [label for label in labels if lines[label]["floor"]]
+    standard = done[(done.attack == cells.attack.iloc[0]) & (done.seed != PICKING_SEED)]
+    stages = [stage for stage in (POISONING, EVASION) if stage == POISONING or stage in set(cells.stage)]
+    worst = {stage: worst_case(done, stage, floors) for stage in stages}
+    baselines = done[done.series.isin(floors[:1])].groupby("split").test_accuracy.mean()
+    result = []
+    for label in labels:
+        line, own = lines[label], cells[cells.series == label]
+        aimed = [entry for entry in attacks if label in entry.get("aimed_at", ())]
+        found = doubts(done[done.series == label], aimed)
+        own_worst = {stage: frame[frame.series == label] for stage, frame in worst.items()}
+        ranked = {s: line["floor"] or was_attacked_directly(own, line.get("access"), aimed, found, s) for s in stages}
+        areas = [
+            rauc(group.groupby("rate").test_accuracy.mean(), baselines.get(split, np.nan))
+            for split, group in own_worst[POISONING].groupby("split")
+        ]
+        # Format 1 recorded an attack's target by its model alone, and aimed at that model's first series.
+        first = next(other for other in lines if lines[other]["model"] == line["model"])
+        was_target = label == first and any("aimed_at" not in a and a["target"] == line["model"] for a in attacks)
+        result.append(
+            Standing(
+                label, line["floor"], line.get("access"), standard[standard.series == label], own_worst, ranked,
+                bool(aimed) or was_target, found, float(np.mean(areas or np.nan)),
+                complete=not own.status.isin(["failed", "missing"]).any(),
+            )
+        )  # fmt: skip
+    return result
+
+
+def mean_at(cells: pd.DataFrame, rate: float) -> float:
+    return cells.test_accuracy[cells.rate == rate].mean()

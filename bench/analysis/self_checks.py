@@ -1,0 +1,70 @@
+"""Signs that an audit's attack on a model was too weak, so that its worst case flatters it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bench.analysis.intervals import array_in
+from bench.analysis.robustness import NOISE
+from bench.terms import EVASION, OWN_NETWORK, PICKING_SEED
+
+GRADIENT, BEATEN, RISES, IGNORES_EDGES = "no gradient", "beaten by transfer", "rises with budget", "ignores edges"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """`attack` at `rate` leaves `accuracy`, where `other` at `other_rate` leaves the lower `other_accuracy`."""
+
+    kind: str
+    stage: str
+    attack: str = ""
+    rate: float = 0.0
+    accuracy: float = 0.0
+    other: str = ""  # of a gradient, what is wrong with it
+    other_rate: float = 0.0
+    other_accuracy: float = 0.0
+
+
+def doubts(cells: pd.DataFrame, aimed: Sequence[dict[str, Any]]) -> list[Doubt]:
+    """From one series' finished cells and the attacks aimed at it. The largest of each kind and stage."""
+    found = [Doubt(GRADIENT, a["stage"], a["attack"], other=text) for a in aimed for text in a["warnings"]]
+    names = {entry["attack"] for entry in aimed}
+    for _, fresh in cells[cells.seed != PICKING_SEED].groupby("split"):
+        for stage in dict.fromkeys(fresh.stage[fresh.attack.isin(names)]):
+            scores = fresh[(fresh.stage == stage) | (fresh.rate == 0)].groupby(["attack", "rate"]).test_accuracy
+            found += _out_of_order(str(stage), scores.agg(["mean", "sem"]).fillna(0).reset_index(), names)
+    evaded = cells.diagnostics[(cells.stage == EVASION) & (cells.rate > 0)].dropna()
+    if len(evaded) and all(array_in(packed, "ignores_edges") for packed in evaded):
+        found.append(Doubt(IGNORES_EDGES, EVASION))
+    found.sort(key=lambda doubt: doubt.accuracy - doubt.other_accuracy)
+    return list({(doubt.kind, doubt.stage): doubt for doubt in found}.values())
+
+
+def _out_of_order(stage: str, scores: pd.DataFrame, names: set[str]) -> Iterator[Doubt]:
+    def below(high: Any, rivals: pd.DataFrame, kind: str) -> Iterator[Doubt]:
+        is_clear = high["mean"] - rivals["mean"] > np.maximum(NOISE, 2 * np.hypot(high["sem"], rivals["sem"]))
+        for _, low in rivals[is_clear].iterrows():
+            yield Doubt(kind, stage, high.attack, high.rate, high["mean"], low.attack, low.rate, low["mean"])
+
+    is_aimed = scores.attack.isin(names) & (scores.rate > 0)
+    for _, score in scores[is_aimed].iterrows():
+        same_curve = (scores.attack == score.attack) | (scores.rate == 0)
+        yield from below(score, scores[same_curve & (scores.rate < score.rate)], RISES)
+    for rate, at_rate in scores[is_aimed].groupby("rate"):
+        strongest = at_rate.loc[at_rate["mean"].idxmin()]
+        yield from below(strongest, scores[~is_aimed & (scores.rate == rate)], BEATEN)
+
+
+def was_attacked_directly(
+    cells: pd.DataFrame, access: str | None, aimed: Sequence[dict[str, Any]], found: Sequence[Doubt], stage: str
+) -> bool:
+    """Whether a working gradient attack went through the series' own network on every split and at every rate."""
+    if access != OWN_NETWORK or any(doubt.stage == stage for doubt in found if doubt.kind in (GRADIENT, IGNORES_EDGES)):
+        return False
+    direct = {a["attack"] for a in aimed if a["about"]["differentiates"] and a["about"]["stage"] == a["stage"] == stage}
+    attacked = cells[cells.rate > 0]
+    scored = attacked[attacked.attack.isin(direct) & attacked.test_accuracy.notna()]
+    return len(scored) > 0 and scored.groupby(["split", "rate"]).ngroups == attacked.groupby(["split", "rate"]).ngroups

@@ -1,0 +1,45 @@
+"""Metattack aimed at a defense. benchmarks/tactics.py measures the choices made here."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from bench.attacks.base import AttackTask
+from bench.attacks.flips import FlipLog
+from bench.attacks.metattack import Metattack
+from bench.data.defended import Defended
+from bench.data.graph import Graph, Split
+from bench.models.base import Cost, Model
+from bench.models.fits import is_defended
+from bench.models.params import param, redefault
+
+_EDGES_PER_FLIP = 600  # one flip a step is no stronger, and far slower
+
+
+@dataclass(frozen=True)
+class Adaptive(Metattack):
+    """Metattack on the graph that a defense really uses, for each model with a method defended()."""
+
+    needs_target: ClassVar[bool] = True
+
+    flips_per_step: int = param(0, at_least=0, help=f"0 is one for every {_EDGES_PER_FLIP} edges")
+    loss: str = redefault(Metattack, "loss", "margin")
+    refresh: int = param(12, at_least=1, help="steps between looks at the defense's graph")
+
+    def can_aim_at(self, model: Model) -> bool:
+        return is_defended(model)
+
+    def pairs_a_step(self, edges: int) -> int:
+        return self.flips_per_step or max(1, edges // _EDGES_PER_FLIP)
+
+    def attacked_graph(self, task: AttackTask, log: FlipLog, before: Defended | None) -> Defended:
+        if before is not None and log.steps % self.refresh:
+            return before
+        target: Any = task.target
+        seen = log.before_step(log.steps - log.steps % self.refresh).apply(task.adjacency)
+        return target.defended(task.for_model(target, seen, self.seed))
+
+    def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
+        assert target is not None
+        plain, defense = super().cost(graph, split, budget, target), target.cost(graph)
+        looks = 1.5 * budget / self.pairs_a_step(graph.n_edges) / self.refresh
+        return Cost(2 * plain.seconds + looks * defense.seconds, plain.bytes + defense.bytes, plain.way_out)

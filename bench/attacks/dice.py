@@ -1,0 +1,20 @@
+"""DICE (Waniek et al., 2018), a control without gradients."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bench.attacks.base import Attack, AttackTask
+from bench.attacks.draws import draw_flips
+
+
+@dataclass(frozen=True)
+class Dice(Attack):
+    """Control: deletes edges within classes and adds edges between them, each with chance ½."""
+
+    nested: ClassVar[bool] = True
+    knows_test_labels = True
+
+    def perturb(self, task: AttackTask) -> np.ndarray:
+        return draw_flips(task.adjacency, task.labels, task.budget, self.seed)

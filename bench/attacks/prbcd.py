@@ -1,0 +1,48 @@
+"""PRBCD (Geisler et al., NeurIPS 2021)."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from bench.attacks.base import AttackTask
+from bench.attacks.candidates import Victim
+from bench.attacks.gradient_attack import GradientAttack, Look
+from bench.data.defended import Defended
+from bench.models.edges import Edges
+from bench.models.fits import is_defended, predictor_of
+from bench.models.gcn import GCN
+from bench.models.params import redefault
+from bench.sparse import Sparse
+from bench.terms import EVASION
+
+
+@dataclass(frozen=True)
+class PRBCD(GradientAttack):
+    """Evasion by projected gradient ascent through the trained model, on a block of pairs that is renewed."""
+
+    stage: ClassVar[str] = EVASION
+
+    rate: float = redefault(GradientAttack, "rate", 0.3)
+    first_scale: float = redefault(GradientAttack, "first_scale", 1.0)
+    last_scale: float = redefault(GradientAttack, "last_scale", 4.0)
+
+    def look(self, task: AttackTask, through_gcn: bool) -> Look:
+        target: Any = task.target
+        seen = task.for_model(target)
+        predict: Any = None if through_gcn else predictor_of(target, seen, target.fit(seen))
+        only_propagates = predict is None or target.only_propagates
+        if predict is None:
+            defended = target.defended(seen) if is_defended(target) else Defended()
+            stand_in: Any = GCN().fit(seen.through(defended)).predict
+            predict = dataclasses.replace(stand_in, defended=defended)
+        features = Sparse.of(predict.task.features)
+        victim = Victim(lambda edges, seed: predict(edges, features), predict.defended, only_propagates)
+        return lambda adjacency, seed: victim
+
+    def judge(self, task: AttackTask, victim: Victim) -> Callable[[sp.csr_array], np.ndarray]:
+        return torch.no_grad()(lambda adjacency: victim.logits(Edges.of(adjacency), 0).argmax(1).numpy())

@@ -1,0 +1,62 @@
+"""Projected gradient ascent on the chances of flips. It knows nothing of graphs or models."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Block:
+    """The candidates in play, by ascending key."""
+
+    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    chances: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    velocity: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+
+    def on(self, keys: np.ndarray) -> "Block":
+        """The same, with more candidates at zero. `keys` must ascend and hold the block's own."""
+        chances, velocity = np.zeros((2, len(keys)), np.float32)
+        places = keys.searchsorted(self.keys)
+        chances[places], velocity[places] = self.chances, self.velocity
+        return Block(keys, chances, velocity)
+
+
+@dataclass(frozen=True)
+class Ascent:
+    budget: int
+    rate: float  # how far a step moves the chance of a leading candidate
+    momentum: float
+    sharpening: float  # by which the chances grow before the projection, so that the likely ones win
+    size: int  # the candidates kept
+
+    def step(self, block: Block, gradient: np.ndarray) -> Block:
+        leading = np.sort(np.abs(gradient).astype(np.float64))[-5 * self.budget :]
+        direction = gradient / (np.sqrt(np.mean(leading**2)) or 1)
+        velocity = (self.momentum * block.velocity + (1 - self.momentum) * direction).astype(np.float32)
+        wanted = block.chances * (1 + self.sharpening) + self.rate * velocity
+        kept = np.sort(np.argsort(-wanted, kind="stable")[: self.size])
+        return Block(block.keys[kept], project(wanted[kept], self.budget).astype(np.float32), velocity[kept])
+
+
+def project(values: np.ndarray, budget: float) -> np.ndarray:
+    """The nearest point in [0, 1]ⁿ whose sum is at most `budget`: clip(values − μ, 0, 1) for the least μ ≥ 0."""
+    values = values.astype(np.float64)
+    if values.clip(0, 1).sum() <= budget:
+        return values.clip(0, 1)
+    # The sum is linear in μ between the kinks where a value meets 0 or 1.
+    ascending = np.sort(values[values > 0])
+    kinks = np.sort(np.concatenate([[0], ascending, ascending[ascending > 1] - 1]))
+    tails = np.append(np.cumsum(ascending[::-1])[::-1], 0)
+
+    def excess(levels: np.ndarray) -> np.ndarray:
+        first = ascending.searchsorted(levels)
+        return tails[first] - levels * (len(ascending) - first)
+
+    sums = excess(kinks) - excess(kinks + 1)
+    return (values - np.interp(budget, sums[::-1], kinks[::-1])).clip(0, 1)
+
+
+def sample(chances: np.ndarray, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """A mask of at most `budget` candidates, each with its chance. Neighbours in the order keep their total."""
+    crossings = np.floor(np.cumsum(chances, dtype=np.float64) + rng.random()).clip(max=budget)
+    return np.diff(crossings, prepend=0) > 0

@@ -1,0 +1,23 @@
+"""The built-in attacks by name."""
+
+from bench.attacks.adaptive import Adaptive
+from bench.attacks.base import Attack
+from bench.attacks.dice import Dice
+from bench.attacks.meta_pgd import MetaPGD
+from bench.attacks.metattack import Metattack
+from bench.attacks.prbcd import PRBCD
+from bench.attacks.random_flips import RandomFlips
+from bench.models.methods import Registry
+
+ATTACKS: dict[str, type[Attack]] = {
+    "metattack": Metattack,
+    "adaptive": Adaptive,
+    "meta-pgd": MetaPGD,
+    "prbcd": PRBCD,
+    "dice": Dice,
+    "random": RandomFlips,
+}
+
+find_attack = Registry(
+    "attack", ATTACKS, Attack, ("perturb", "steps"), "a subclass of bench.Attack with a method perturb(self, task)"
+).find
