@@ -98,6 +98,9 @@ class Sparse:
     def take(self, rows: np.ndarray) -> "Sparse":
         return self.pattern.block(rows, np.arange(self.pattern.shape[1])).cut(self.values)
 
+    def row_sums(self) -> Tensor:
+        return self.values.new_zeros(self.pattern.shape[0]).index_add(0, self.pattern.rows, self.values)
+
     def to_scipy(self) -> sp.csr_array:
         return self.pattern.filled(self.values.detach().cpu().numpy())
 

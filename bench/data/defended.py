@@ -23,6 +23,7 @@ class Defended:
     scale: float | Callable[[np.ndarray, np.ndarray], np.ndarray] = 1.0
     offset: sp.csr_array | None = None  # [n, n], symmetric
     labels: np.ndarray | None = None  # [n]: the classes it trains on, -1 elsewhere; if not the task's own
+    features: sp.csr_array | None = None  # [n, width]: what its network reads, if not the task's features
 
     def weights(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scale = self.scale(first, second) if callable(self.scale) else self.scale

@@ -60,8 +60,10 @@ class Task:
         return self.with_adjacency(with_values(self.adjacency, self.adjacency.data * keep))
 
     def through(self, defended: Defended) -> "Task":
-        """The task as a defense trains on it: with its graph, and its labels if it has its own."""
+        """The task as a defense trains on it: with its graph, and its features and labels if it has its own."""
         task = self.with_adjacency(defended.apply(self.adjacency))
+        if defended.features is not None:
+            task = dataclasses.replace(task, features=defended.features)
         if defended.labels is None:
             return task
         taught = defended.labels != UNLABELLED

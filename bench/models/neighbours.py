@@ -7,9 +7,9 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from bench.data.matrices import undirected
+from bench.data.matrices import canonical, undirected
 from bench.hashing import cached_by_content
-from bench.sparse import Sparse
+from bench.sparse import Pattern, Sparse
 
 _BLOCK_ENTRIES = 2_000_000
 MAX_PAIRS = 20_000_000  # about 4 GB in a fit
@@ -38,6 +38,29 @@ def nearest(points: Tensor, k: int) -> tuple[sp.csr_array, np.ndarray]:
     neighbours = torch.cat([part.indices for part in found]).cpu().numpy()
     distances = torch.cat([part.values for part in found]).clamp(min=0).sqrt().cpu().numpy()
     return undirected(np.arange(len(points)).repeat(k), neighbours.ravel(), len(points)), distances
+
+
+def most_similar(rows: sp.csr_array, k: int) -> sp.csr_array:
+    """The symmetrised graph of each row's k largest positive products with other rows, weighted by them."""
+    size, matrix = rows.shape[0], Sparse.of(rows)
+    k, step = min(k, size - 1), max(1, _BLOCK_ENTRIES // max(rows.shape))
+    products, neighbours = np.empty((size, k), rows.dtype), np.empty((size, k), np.int64)
+    for start in range(0, size, step):
+        part = slice(start, start + step)
+        block = (matrix @ torch.as_tensor(rows[part].T.toarray())).T.contiguous()
+        block.diagonal(start).fill_(-torch.inf)
+        products[part], neighbours[part] = block.topk(k, sorted=False)
+    graph = sp.csr_array((products.clip(0).ravel(), neighbours.ravel(), k * np.arange(size + 1)), (size, size))
+    return canonical(graph.maximum(graph.T))
+
+
+def pair_products(points: Tensor, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """⟨points[first[k]], points[second[k]]⟩ for each k, with no copy of a row."""
+    order, size = np.argsort(first, kind="stable"), len(points)
+    pairs = sp.csr_array((order, second[order], first[order].searchsorted(np.arange(size + 1))), (size, size))
+    products = np.empty(len(order), np.float32)
+    products[order] = Pattern(pairs).sample(points, points).numpy()
+    return products
 
 
 def within(points: Tensor, radius: float) -> sp.csr_array:

@@ -10,7 +10,7 @@ from torch import Tensor
 from bench.data.defended import Defended
 from bench.models.base import Fit, Model, Task
 from bench.models.edges import Edges
-from bench.models.training import Network, Noise, Trainer
+from bench.models.training import ClosedForm, Network, Noise, Trainer
 from bench.sparse import Sparse
 
 Architecture = Callable[[Edges, Sparse], Network]  # of the edges and the features
@@ -47,10 +47,17 @@ class Neural(Model):
         """The untrained weights, and how to lay the network over a graph."""
         raise NotImplementedError
 
+    def prepared(self, edges: Edges) -> Edges:
+        """Costly work on the edges alone. The architecture takes its result too, and then does not repeat it."""
+        return edges
+
     def fit(self, task: Task) -> Fit:
         noise = Noise(task.seed, task.device)
         weights, architecture = self.start(task, noise)
         network = architecture(Edges.of(task.adjacency, task.device), Sparse.of(task.features, task.device))
+        if isinstance(network, ClosedForm):
+            solved = network.solve()
+            return Fit(network.logits(solved).cpu().numpy(), predict=Predictor(task, architecture, solved))
         trainer: Trainer = Trainer(task, weights, noise, self.lr, self.weight_decay)
         trainer.train(network, self.epochs, getattr(self, "patience", math.inf))
         _, best, logits = trainer.finish(network)

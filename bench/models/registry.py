@@ -3,17 +3,24 @@
 from torch import nn
 
 from bench.models import deeprobust_models
+from bench.models.appnp import APPNP
 from bench.models.base import Model
 from bench.models.drop_train import DropTrain
+from bench.models.feature_first import FeatureFirst
+from bench.models.feature_kernel import FeatureKernel
 from bench.models.gat import GAT
 from bench.models.gcn import GCN
+from bench.models.gnnguard import GNNGuard
 from bench.models.jaccard import Jaccard
 from bench.models.knn_gcn import KnnGCN
 from bench.models.methods import Registry
 from bench.models.mlp import MLP
 from bench.models.modules import as_model
 from bench.models.rgsla import RGSLA
+from bench.models.rung import RUNG
 from bench.models.self_train import SelfTrain
+from bench.models.soft_median import SoftMedian
+from bench.models.stable import STABLE
 
 MODELS: dict[str, type[Model]] = {
     "gcn": GCN,
@@ -31,6 +38,13 @@ MODELS: dict[str, type[Model]] = {
     "pro-gnn": deeprobust_models.ProGNN,
     "deeprobust-gcn": deeprobust_models.DeepRobustGCN,
     "deeprobust-gat": deeprobust_models.DeepRobustGAT,
+    "feature-kernel": FeatureKernel,
+    "feature-first": FeatureFirst,
+    "appnp": APPNP,
+    "gnnguard": GNNGuard,
+    "soft-median": SoftMedian,
+    "rung": RUNG,
+    "stable": STABLE,
 }
 
 

@@ -74,6 +74,14 @@ class Network:
         raise NotImplementedError
 
 
+class ClosedForm(Network):
+    """A network that needs no training. Its model has no epochs, and starts with no weights."""
+
+    def solve(self) -> list[Tensor]:
+        """Its weights on this graph. `logits` solves for them when it is given none."""
+        raise NotImplementedError
+
+
 N = TypeVar("N", bound=Network)
 
 

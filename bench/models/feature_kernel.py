@@ -1,0 +1,121 @@
+"""The strongest floor: ridge regression on features that are smoothed over their own neighbour graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from bench.data.graph import Graph
+from bench.data.matrices import row_indices, unit_rows, with_values
+from bench.hashing import cached_by_content
+from bench.models.base import Cost, Fit, Model, Task
+from bench.models.neighbours import most_similar
+from bench.models.params import param
+from bench.sparse import Sparse
+
+_MIX_SHARES = (0.0, 0.6, 1.0)  # of `max_mix`
+_SCALES = torch.logspace(-1.5, 2, 71)  # inverse temperatures
+_COLUMNS_AT_ONCE = 128
+
+
+@cached_by_content(size=8)
+def _tf_idf_and_walk(features: sp.csr_array, k: int) -> tuple[sp.csr_array, sp.csr_array]:
+    """X₀ and W."""
+    values = features.data
+    if np.array_equal(values, values.round()):  # other values are weighted already, or are no counts of words
+        holders = np.bincount(features.indices, minlength=features.shape[1])
+        values = values * (1 + np.log((1 + features.shape[0]) / (1 + holders)))[features.indices]
+    rows = unit_rows(with_values(features, values.astype(np.float32)))
+    graph = most_similar(rows, k)
+    return rows, with_values(graph, graph.data / graph.sum(axis=1)[row_indices(graph)])
+
+
+def _smoothed(walk: Sparse, columns: Tensor, mixes: Sequence[float]) -> list[Tensor]:
+    """For each mix, twice Z ← (1 − mix) X + mix · W Z, and then centred."""
+    once = walk @ columns
+    twice = walk @ once
+    mixed = [columns.lerp(once.lerp(twice, mix), mix) for mix in mixes]
+    return [each.sub_(each.mean(0)) for each in mixed]
+
+
+def _ridge(rows: Tensor, targets: Tensor, penalty: float) -> Tensor:
+    """The [d, classes] coefficients, from the smaller of the two systems that give them."""
+    is_wide = rows.shape[0] < rows.shape[1]
+    system = (rows @ rows.T if is_wide else rows.T @ rows).double()
+    system.diagonal().add_(penalty)
+    if is_wide:
+        return rows.T @ torch.linalg.solve(system, targets.double()).float()
+    return torch.linalg.solve(system, (rows.T @ targets).double()).float()
+
+
+@cached_by_content(size=8)
+def _ridge_scores(
+    features: sp.csr_array, train: np.ndarray, one_hot: np.ndarray, k: int, mixes: Sequence[float], penalty: float
+) -> list[Tensor]:
+    """The [n, classes] scores for each mix. Z is formed a few columns at a time, and only its training rows kept."""
+    rows, graph = _tf_idf_and_walk(features, k)
+    walk, by_column, (size, width) = Sparse.of(graph), rows.tocsc(), rows.shape
+    squares, known = torch.zeros(len(mixes), size), torch.empty(len(mixes), len(train), width)
+    for start in range(0, width, _COLUMNS_AT_ONCE):
+        part = slice(start, start + _COLUMNS_AT_ONCE)
+        for place, block in enumerate(_smoothed(walk, torch.as_tensor(by_column[:, part].toarray("C")), mixes)):
+            squares[place] += block.square().sum(1)
+            known[place, :, part] = block[train]
+    shares, scores = torch.as_tensor(one_hot.mean(axis=0)), []
+    for mix, own, lengths in zip(mixes, known, squares.sqrt().clamp(min=1e-4)[:, :, None], strict=True):
+        coefficients = _ridge(own / lengths[train], torch.as_tensor(one_hot) - shares, penalty)
+        scores.append(_smoothed(walk, Sparse.of(rows) @ coefficients, [mix])[0] / lengths + shares / 2)
+    return scores
+
+
+def validation_losses(scores: Tensor, task: Task) -> Tensor:
+    """The cross-entropy of the validation nodes at each temperature."""
+    scaled = scores[task.val, :, None].cpu() * _SCALES
+    return -scaled.log_softmax(1)[np.arange(len(task.val)), task.labels[task.val]].mean(0)
+
+
+@dataclass(frozen=True)
+class FeatureRidge(Model):
+    """The parameters and the logits of every model that starts from this regression."""
+
+    k: int = param(40, choices=(10, 20, 40, 80), at_least=1, help="neighbours of each node")
+    max_mix: float = param(0.8, low=0.5, high=0.95, at_least=0, at_most=1, help="the most that validation may choose")
+    penalty: float = param(3.0, low=0.3, high=30.0, log=True, above=0, symbol="λ", help="of the ridge")
+
+    def feature_logits(self, task: Task, features: sp.csr_array) -> Tensor:
+        task.require_features()
+        one_hot = np.eye(task.n_classes, dtype=np.float32)[task.labels[task.train]]
+        mixes = [share * self.max_mix for share in _MIX_SHARES]
+        by_mix = _ridge_scores(features, task.train, one_hot, self.k, mixes, self.penalty)
+        scores = min(by_mix, key=lambda scores: validation_losses(scores, task).min().item())
+        return scores * _SCALES[validation_losses(scores, task).argmin()]
+
+    def cost(self, graph: Graph) -> Cost:
+        size, width = graph.n_nodes, graph.n_features
+        seconds = 1e-10 * size * graph.n_feature_entries + 1e-8 * size**2 + size * width * (2e-8 + 3e-10 * self.k)
+        return Cost(0.05 + seconds, 60 * graph.n_feature_entries + size * (5000 + 80 * self.k + 4 * width))
+
+
+@dataclass(frozen=True)
+class FeatureKernel(FeatureRidge):
+    """Ridge regression on smoothed features, in closed form. It uses no edges.
+
+    X₀ [n, d] is the tf-idf of the features, with unit rows. W is its cosine graph of k neighbours, symmetrised,
+    with rows that sum to 1. Twice, Z ← (1 − mix) X₀ + mix · W Z; then Z is centred and its rows made unit. With
+    Y the one-hot training labels and ȳ their mean, the [n, classes] logits are
+
+        (Z β + ȳ / 2) / temperature, where β minimises ‖Z_train β − (Y − ȳ)‖² + λ ‖β‖²
+
+    The temperature and the mix, from 0 to `max_mix`, are those of the best validation likelihood.
+
+    Example: `bench.fit("feature-kernel", graph).scores`
+    """
+
+    uses_edges: ClassVar[bool] = False
+
+    def fit(self, task: Task) -> Fit:
+        return Fit(self.feature_logits(task, task.features).numpy())

@@ -1,0 +1,104 @@
+"""Soft Median GDC (Geisler et al., NeurIPS 2021)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.data.graph import Graph
+from bench.hashing import cached_by_content
+from bench.models.base import Cost, Task
+from bench.models.diffusion import Diffused, diffused
+from bench.models.edges import Edges
+from bench.models.params import param, redefault
+from bench.models.two_layers import TwoLayerModel, TwoLayers
+from bench.sparse import Sparse
+
+_LEAST_SQUARE = 1e-6  # a distance has no derivative at zero
+
+
+@cached_by_content(size=64)  # an unrolled training asks for each again on its way back
+def _median_nodes(points: np.ndarray, neighbours: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """[n, width]: the neighbour that holds each weighted median. `neighbours` and `shares` are [n, k]."""
+    # A key is a neighbour's rank above its share in fixed point, so a plain sort of integers orders both.
+    size = len(points)
+    dtype, bits = (np.int32, 31 - size.bit_length()) if size < 2**15 else (np.int64, 31)
+    units = np.rint(shares * (2**bits - shares.shape[1])).astype(dtype)
+    halves = torch.as_tensor((units.sum(axis=1, keepdims=True, dtype=dtype) + 1) // 2)
+    neighbours, ranks = neighbours.astype(np.intp), np.empty(size, dtype)
+    medians = np.empty(points.T.shape, np.int32)
+    for coordinate, order in enumerate(np.argsort(np.ascontiguousarray(points.T))):
+        ranks[order] = np.arange(size) << bits
+        keys = ranks.take(neighbours, mode="wrap")
+        keys |= units
+        keys.sort()
+        places = torch.searchsorted(torch.as_tensor(keys & (2**bits - 1)).cumsum_(1), halves)
+        medians[coordinate] = order[keys[np.arange(size), places.numpy()[:, 0]] >> bits]
+    return medians.T
+
+
+def soft_median(diffusion: Sparse, points: Tensor, temperature: float) -> Tensor:
+    """[n, width] → [n, width]. The rows of `diffusion` are equally long, and sum to 1."""
+    pattern, (size, width) = diffusion.pattern, points.shape
+    neighbours, shares = pattern.columns.view(size, -1), diffusion.values.view(size, -1)
+    holders = _median_nodes(*(tensor.detach().cpu().numpy() for tensor in (points, neighbours, shares)))
+    medians = points.gather(0, torch.as_tensor(holders, dtype=torch.int64, device=points.device))
+    lengths = points.square().sum(1).index_select(0, pattern.columns)
+    squared = lengths.sub(pattern.sample(medians, points), alpha=2).view(size, -1) + medians.square().sum(1)[:, None]
+    distances = squared.clamp(min=_LEAST_SQUARE).sqrt()
+    # From the nearest neighbour that counts, so that no row's weights all vanish.
+    nearest = distances.detach().masked_fill(shares == 0, torch.inf).amin(1, keepdim=True)
+    weights = shares * ((nearest - distances).clamp(max=0) / (temperature * math.sqrt(width))).exp()
+    return Sparse(pattern, weights.view(-1)) @ points / weights.sum(1, keepdim=True)
+
+
+class _Network(TwoLayers):
+    def __init__(self, model: "SoftMedian", task: Task, edges: Edges, features: Sparse) -> None:
+        super().__init__(task, model.dropout)
+        self._diffusion, self._features = model.prepared(edges).adjacency, features
+        self._temperature = model.temperature
+
+    def hidden(self, weights: Sequence[Tensor]) -> Tensor:
+        return (soft_median(self._diffusion, self._features @ weights[0], self._temperature) + weights[1]).relu()
+
+    def output(self, weights: Sequence[Tensor], hidden: Tensor, dropped: Tensor) -> Tensor:
+        return soft_median(self._diffusion, dropped @ weights[2], self._temperature) + weights[3]
+
+
+@dataclass(frozen=True)
+class SoftMedian(TwoLayerModel):
+    """Two layers that average over a diffused graph, with less weight on what lies far from the median.
+
+    Geisler et al., NeurIPS 2021. S [n, n] is personalised PageRank, α (I − (1 − α) N)⁻¹, cut to the k largest
+    entries of each row and scaled so that rows sum to 1. In each layer, with z = h W [n, width]:
+
+        m_i   = the median of the z_j under the weights S_ij, by coordinate
+        w_ij ∝ S_ij exp(−‖z_j − m_i‖ / (T √width)), summing to 1
+        h_i  ← Σ_j w_ij z_j + b
+
+    Example: `bench.fit("soft-median", graph).scores`
+    """
+
+    hidden: int = redefault(TwoLayerModel, "hidden", 64)
+    lr: float = redefault(TwoLayerModel, "lr", 0.02)
+    weight_decay: float = redefault(TwoLayerModel, "weight_decay", 1e-3)
+    patience: int = redefault(TwoLayerModel, "patience", 20)
+    temperature: float = param(0.5, low=0.1, high=5.0, log=True, above=0, symbol="T", help="high is a mean")
+    alpha: float = param(0.15, low=0.1, high=0.5, above=0, below=1, symbol="α", help="chance of a restart")
+    k: int = param(64, choices=(16, 32, 64), at_least=1, help="entries kept in each row of the diffusion")
+
+    def prepared(self, edges: Edges) -> Edges:
+        return edges if isinstance(edges, Diffused) else diffused(edges, self.alpha, self.k)
+
+    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+        return _Network(self, task, edges, features)
+
+    def cost(self, graph: Graph) -> Cost:
+        base, size = super().cost(graph), graph.n_nodes
+        diffusing = 3e-9 * size * (size + graph.adjacency.nnz)
+        medians = 4e-9 * size * self.k * (self.hidden + 16) * min(self.epochs, 3 * self.patience)
+        need = size * (150 * self.k + 150 * self.hidden)
+        return Cost(base.seconds + diffusing + medians, base.bytes + need, "Set a lower k, or fewer hidden units.")
