@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -11,13 +12,13 @@ from torch.nn.functional import one_hot
 from bench.data.graph import Graph
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
-from bench.models.feature_kernel import FeatureRidge, validation_losses
+from bench.models.feature_kernel import FeatureRidge
 from bench.models.neural import Architecture, Neural
 from bench.models.params import param
 from bench.models.training import ClosedForm, Noise
 from bench.sparse import Sparse
 
-_TRUST_SHARES = (0.0, 0.125, 0.25, 0.5, 0.75, 1.0)  # of `max_trust`
+_TRUST_SHARES = (1.0, 0.75, 0.5, 0.25, 0.125, 0.0)  # of `max_trust`
 
 
 class _Votes(ClosedForm):
@@ -32,8 +33,12 @@ class _Votes(ClosedForm):
     @torch.no_grad()
     def solve(self) -> list[Tensor]:
         candidates = [[self._prior.new_tensor(share * self._model.max_trust)] for share in _TRUST_SHARES]
-        # Each at its own best temperature, or more trust would be punished for mere overconfidence.
-        return min(candidates, key=lambda weights: validation_losses(self.logits(weights), self._task).min().item())
+        val = self._task.val
+        right = [self.logits(weights)[val].argmax(1).cpu().numpy() == self._task.labels[val] for weights in candidates]
+        best = max(right, key=np.sum)
+        # A few hundred nodes choose noisily, so the edges lose trust only by more than a standard error.
+        is_close = [best.sum() - own.sum() <= np.sqrt((best != own).sum()) for own in right]
+        return candidates[is_close.index(True)]
 
     def logits(self, weights: Sequence[Tensor]) -> Tensor:
         (trust,), model, logits = weights or self.solve(), self._model, self._prior
@@ -54,7 +59,7 @@ class FeatureFirst(FeatureRidge, Neural):
         b_j = softmax(s · z_j), or the label of a training node
         z_i = u_i + w · Σ_j A_ij log(h · c · b_j + 1 − h) / (degree_i + 1)^¼
 
-    The trust w, from 0 to `max_trust`, is that of the best validation likelihood.
+    The trust w, from 0 to `max_trust`, is the highest whose validation accuracy is within a standard error of the best.
 
     Example: `bench.fit("feature-first", graph, attacked).scores`
     """

@@ -72,7 +72,7 @@ def _ridge_scores(
     return scores
 
 
-def validation_losses(scores: Tensor, task: Task) -> Tensor:
+def _validation_losses(scores: Tensor, task: Task) -> Tensor:
     """The cross-entropy of the validation nodes at each temperature."""
     scaled = scores[task.val, :, None].cpu() * _SCALES
     return -scaled.log_softmax(1)[np.arange(len(task.val)), task.labels[task.val]].mean(0)
@@ -91,8 +91,8 @@ class FeatureRidge(Model):
         one_hot = np.eye(task.n_classes, dtype=np.float32)[task.labels[task.train]]
         mixes = [share * self.max_mix for share in _MIX_SHARES]
         by_mix = _ridge_scores(features, task.train, one_hot, self.k, mixes, self.penalty)
-        scores = min(by_mix, key=lambda scores: validation_losses(scores, task).min().item())
-        return scores * _SCALES[validation_losses(scores, task).argmin()]
+        scores = min(by_mix, key=lambda scores: _validation_losses(scores, task).min().item())
+        return scores * _SCALES[_validation_losses(scores, task).argmin()]
 
     def cost(self, graph: Graph) -> Cost:
         size, width = graph.n_nodes, graph.n_features
