@@ -1,31 +1,28 @@
-"""Metattack on Cora beside DeepRobust's, one flip a step, and its memory over a whole run.
+"""The whole command that attacks Cora at 25%, start-up included, beside DeepRobust's Metattack for as many flips.
 
-DeepRobust gets all cores and is spared the degree test. Ours runs in a worker, on one core, with the test.
+Neither runs the degree test. DeepRobust gets all cores; its flips all cost the same, so a few are timed.
 """
 
+import subprocess
+import sys
+import tempfile
 import time
 
 import numpy as np
-import psutil
 
 import bench
-from bench.attacks.flips import FlipLog
-from bench.attacks.metattack import Metattack, Tactics
-from bench.execution.pools import LocalPool
+from bench.data.attacked import budget
 from bench.models.deeprobust_adapter import contained, inputs, load
 
-OUR_FLIPS, THEIR_FLIPS = 1000, 4
+RATE, THEIR_FLIPS = 0.25, 6
 
 
-def ours(task: bench.Task, labels: np.ndarray) -> tuple[float, dict[int, float]]:
-    """Seconds a flip, and resident megabytes at some flips."""
-    start, log, memory = time.perf_counter(), FlipLog(), {}
-    attack = Metattack(task.adjacency, task.features, task.train, labels, task.n_classes, Tactics())
-    while log.steps < OUR_FLIPS:
-        log = attack.step(log, bench.Defended())
-        if log.steps in (10, 100, OUR_FLIPS):
-            memory[log.steps] = psutil.Process().memory_info().rss / 1e6
-    return (time.perf_counter() - start) / OUR_FLIPS, memory
+def ours() -> float:
+    with tempfile.TemporaryDirectory() as out:
+        command = f"-m bench attack --dataset cora --attack metattack --rate {RATE} --out {out}"
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *command.split()], check=True, capture_output=True)
+        return time.perf_counter() - start
 
 
 def theirs(task: bench.Task) -> float:
@@ -44,17 +41,11 @@ def theirs(task: bench.Task) -> float:
 
 def main() -> None:
     graph = bench.load_graph("cora")
-    task = bench.Task.of(graph, graph.split, graph.adjacency)
-    labels = bench.fit("gcn", graph).scores.argmax(axis=1)
-    labels[task.train] = task.labels[task.train]
-    pool = LocalPool(1)
-    our_seconds, memory = pool.submit(ours, task, labels).result()
-    pool.close()
-    their_seconds = theirs(task)
-    print(f"rgsla-bench: {1 / our_seconds:.1f} flips a second over {OUR_FLIPS:,} flips")
-    print(f"DeepRobust: {1 / their_seconds:.3f} flips a second over {THEIR_FLIPS} flips")
-    print(f"{their_seconds / our_seconds:.0f}× faster")
-    print("Memory:", ", ".join(f"{megabytes:.0f} MB at flip {flip:,}" for flip, megabytes in memory.items()))
+    flips, our_seconds = budget(graph, RATE), ours()
+    a_flip = theirs(bench.Task.of(graph, graph.split, graph.adjacency))
+    print(f"rgsla-bench: {our_seconds:.1f} s for {flips:,} flips")
+    print(f"DeepRobust: {a_flip:.2f} s a flip over {THEIR_FLIPS} flips, so {a_flip * flips / 60:.0f} min")
+    print(f"{a_flip * flips / our_seconds:.0f}× faster")
 
 
 if __name__ == "__main__":

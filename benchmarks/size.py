@@ -5,10 +5,6 @@ import time
 from pathlib import Path
 
 import bench
-from bench.attacks.flips import FlipLog
-from bench.data.splits import find_split
-from bench.execution.attacking import Stretch
-from bench.execution.jobs import Attack, AttackJob
 from bench.execution.pools import LocalPool
 from bench.models.registry import MODELS
 
@@ -17,20 +13,15 @@ BUILT_IN = [name for name, model in MODELS.items() if "deeprobust" not in model.
 
 
 def measure(what: str, nodes: int) -> str:
-    load, fit = bench.load_graph, bench.fit  # imports them, off the clock
+    load, fit, attack = bench.load_graph, bench.fit, bench.attack  # imports them, off the clock
     start = time.perf_counter()
     graph = load(f"csbm:nodes={nodes}")
     if what in MODELS:
         start = time.perf_counter()
         fit(what, graph)
     elif what != "loading":
-        start, stretch = time.perf_counter(), Stretch(FlipLog())
-        job = AttackJob(graph, find_split(graph, 0), Attack("metattack", "metattack"), FLIPS)
-        while stretch.log.reached < FLIPS:
-            function, *arguments = job.call(stretch)
-            stretch = function(*arguments)
-            if stretch.error:
-                raise RuntimeError(stretch.error)
+        start = time.perf_counter()
+        attack(graph, (FLIPS + 0.5) / graph.n_edges)
     seconds = time.perf_counter() - start
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     return f"{seconds:.2f} s, {peak * 1024 / 1e9:.2f} GB"

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import bench
-from bench.attacks.metattack import Tactics
+from bench.attacks.registry import find_attack
 from bench.data.attacked import budget
 from bench.execution.fit_result import unpack
-from bench.execution.jobs import Attack, AttackJob, FitJob
+from bench.execution.jobs import AttackJob, FitJob
 from bench.experiments.session import Setup, open_session
 from bench.models.registry import find_model
 
@@ -39,8 +39,8 @@ def main() -> None:
     for name, trials in TRIALS.items():
         for trial in trials:
             loss, per_step, refresh = trial
-            attack = Attack(name, "metattack", Tactics(0, per_step, loss), find_model(name), refresh)
-            jobs[name, trial] = AttackJob(graph, split, attack, flips)
+            attack = find_attack("adaptive").with_params({"loss": loss, "flips_per_step": per_step, "refresh": refresh})
+            jobs[name, trial] = AttackJob(graph, split, name, attack, flips, find_model(name))
     with open_session(Setup(parser.parse_args().out), []) as session:
         logs = session.runner.attack(jobs.values())
 
@@ -52,7 +52,7 @@ def main() -> None:
         print("| Target | Loss | Flips a step | Steps between refreshes | Validation | Agreement |")
         for (name, (loss, per_step, refresh)), job in jobs.items():
             clean = outcomes(name, graph.adjacency)
-            attacked = outcomes(name, logs[job.key].log.up_to_budget(flips).apply(graph.adjacency))
+            attacked = outcomes(name, logs[job.key].progress.flips.up_to_budget(flips).apply(graph.adjacency))
             same = [
                 unpack(a.nodes)["predictions"] == unpack(c.nodes)["predictions"]
                 for a, c in zip(attacked, clean, strict=True)

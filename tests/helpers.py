@@ -11,9 +11,24 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
+import torch
 
 ROOT = Path(__file__).parent.parent
 TINY = "csbm:nodes=150:features=60:classes=3"
+
+
+class Net(torch.nn.Module):
+    """A GCN as users write one."""
+
+    def __init__(self, in_channels, out_channels, hidden=16, dropout=0.5):
+        from torch_geometric.nn import GCNConv
+
+        super().__init__()
+        self.first, self.second = GCNConv(in_channels, hidden), GCNConv(hidden, out_channels)
+        self.dropout = torch.nn.Dropout(dropout)
+
+    def forward(self, x, edge_index, edge_weight=None):
+        return self.second(self.dropout(self.first(x, edge_index, edge_weight).relu()), edge_index, edge_weight)
 
 
 def results(out="reports/latest"):

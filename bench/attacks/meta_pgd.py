@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +11,11 @@ from torch import Tensor
 
 from bench.attacks.base import AttackTask
 from bench.attacks.candidates import Victim
-from bench.attacks.gradient_attack import GradientAttack, Look
+from bench.attacks.gradient_attack import GradientAttack
+from bench.attacks.search import Look, Tactic
 from bench.data.defended import Defended
+from bench.data.graph import Graph, Split
+from bench.models.base import Cost, Model
 from bench.models.edges import Edges
 from bench.models.fits import is_defended, predictions_of
 from bench.models.gcn import GCN
@@ -26,15 +29,20 @@ from bench.terms import FIRST_ATTACK_SEED
 class MetaPGD(GradientAttack):
     """Poisoning by projected gradient ascent through the model's own training, from a new seed in each step."""
 
-    epochs: int = param(25, at_least=1, help="of each unrolled training")
-    stride: int = param(2, at_least=1)
-    damping: float = param(1e-6)
+    # Which is stronger depends on the model: the first on a plain network, the second on one that adapts its graph.
+    tactics: ClassVar = (
+        Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1),
+        Tactic(rate=0.05, momentum=0.8, scales=(2, 4), sampled=True),
+    )
 
-    def look(self, task: AttackTask, through_gcn: bool) -> Look:
+    epochs: int = param(25, at_least=1, help="of each unrolled training")
+
+    def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:
         target: Any = task.target
         model = GCN() if through_gcn else target
+        epochs, checkpoints_from = min(self.epochs, model.epochs), 4 if tactic.sampled else None
         # The exact gradient through Adam is chaotic. This one is damped, and takes every second epoch.
-        how = Unrolling(min(self.epochs, model.epochs), epsilon=1e-7, damping=self.damping, stride=self.stride)
+        how = Unrolling(epochs, 1e-7, damping=1e-6, stride=2 if epochs > 1 else 1, checkpoints_from=checkpoints_from)
 
         def look(adjacency: sp.csr_array, seed: int) -> Victim:
             seen = task.for_model(target, adjacency, seed)
@@ -53,5 +61,7 @@ class MetaPGD(GradientAttack):
         target: Any = task.target
         return lambda adjacency: predictions_of(task.fit(target, adjacency, FIRST_ATTACK_SEED), task)
 
-    def coarse(self) -> Self:
-        return self
+    def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
+        assert target is not None
+        looks = self.iterations / self.refresh * is_defended(target)
+        return self.search_cost(graph, budget, target, passes=4 * self.epochs, fits=self.samples + looks / 2)

@@ -11,12 +11,14 @@ import torch
 
 from bench.attacks.base import AttackTask
 from bench.attacks.candidates import Victim
-from bench.attacks.gradient_attack import GradientAttack, Look
+from bench.attacks.gradient_attack import GradientAttack
+from bench.attacks.search import Look, Tactic
 from bench.data.defended import Defended
+from bench.data.graph import Graph, Split
+from bench.models.base import Cost, Model
 from bench.models.edges import Edges
 from bench.models.fits import is_defended, predictor_of
 from bench.models.gcn import GCN
-from bench.models.params import redefault
 from bench.sparse import Sparse
 from bench.terms import EVASION
 
@@ -26,12 +28,9 @@ class PRBCD(GradientAttack):
     """Evasion by projected gradient ascent through the trained model, on a block of pairs that is renewed."""
 
     stage: ClassVar[str] = EVASION
+    tactics: ClassVar = (Tactic(rate=0.3, momentum=0.6, scales=(1, 4), sharpening=0.1),)
 
-    rate: float = redefault(GradientAttack, "rate", 0.3)
-    first_scale: float = redefault(GradientAttack, "first_scale", 1.0)
-    last_scale: float = redefault(GradientAttack, "last_scale", 4.0)
-
-    def look(self, task: AttackTask, through_gcn: bool) -> Look:
+    def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:
         target: Any = task.target
         seen = task.for_model(target)
         predict: Any = None if through_gcn else predictor_of(target, seen, target.fit(seen))
@@ -46,3 +45,7 @@ class PRBCD(GradientAttack):
 
     def judge(self, task: AttackTask, victim: Victim) -> Callable[[sp.csr_array], np.ndarray]:
         return torch.no_grad()(lambda adjacency: victim.logits(Edges.of(adjacency), 0).argmax(1).numpy())
+
+    def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
+        assert target is not None
+        return self.search_cost(graph, budget, target, passes=1, fits=1 + is_defended(target))

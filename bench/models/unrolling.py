@@ -25,6 +25,7 @@ class Unrolling:
     epsilon: float = 1e-14  # under Adam's root, where it gives the step a derivative at zero
     damping: float = 0.0  # added to it in the reverse pass alone, to tame the gradient through idle weights
     stride: int = 1  # above 1, only every so many epochs add to the gradient, which is then an estimate
+    checkpoints_from: int | None = None  # if set, it ends at the best epoch on validation from this one on
 
 
 def unroll(model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrolling) -> Tensor:
@@ -40,7 +41,7 @@ def unroll(model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrol
 class _Training:
     def __init__(self, model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrolling) -> None:
         self._model, self._task, self._edges, self._features, self._how = model, task, edges, features, how
-        self._labels = torch.as_tensor(task.labels[task.train])
+        self._labels, self._val_labels = (torch.as_tensor(task.labels[nodes]) for nodes in (task.train, task.val))
         initial, _ = model.start(task, Noise(task.seed, "cpu"))
         self._initial = [w.detach().to(features.values.dtype) if w.is_floating_point() else w for w in initial]
         self._places = [place for place, weight in enumerate(initial) if weight.requires_grad]
@@ -62,6 +63,7 @@ class _Training:
     def forward(self) -> Tensor:
         flat = _joined([self._initial[place] for place in self._places])
         mean, square = torch.zeros_like(flat), torch.zeros_like(flat)
+        best = ((-1, 0.0), 0, flat)
         for epoch in range(1, self._how.epochs + 1):
             _, grads = self._gradients(self._plain, flat, epoch, create_graph=False)
             grad = _joined(grads).add_(flat, alpha=self._model.weight_decay)
@@ -70,7 +72,18 @@ class _Training:
             under_root = (square / (1 - BETA2**epoch)).add_(self._how.epsilon)
             self._tape.append((flat, mean, (under_root + self._how.damping).rsqrt_()))
             flat = flat.addcmul(mean, under_root.rsqrt_(), value=-self._model.lr / (1 - BETA1**epoch))
+            if self._how.checkpoints_from is None or epoch < self._how.checkpoints_from:
+                best = (best[0], epoch, flat)
+            elif (score := self._validation(flat)) > best[0]:
+                best = (score, epoch, flat)
+        _, epoch, flat = best
+        del self._tape[epoch:]
         return flat
+
+    @torch.no_grad()
+    def _validation(self, flat: Tensor) -> tuple[int, float]:
+        logits, labels = self._plain.logits(self.split(flat))[self._task.val], self._val_labels
+        return int((logits.argmax(1) == labels).sum()), -cross_entropy(logits, labels).item()
 
     def reverse(self, to_flat: Tensor) -> list[Tensor | None]:
         """The gradients to the edges' weights and to the features' values."""

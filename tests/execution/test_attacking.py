@@ -16,7 +16,7 @@ from bench.execution.jobs import AttackJob
 from bench.models.registry import find_model
 from tests.helpers import TINY, results
 
-SHORT = {"iterations": 6, "warm_up": 3, "refresh": 2, "samples": 2, "epochs": 4, "block": 500}
+SHORT = {"iterations": 6, "refresh": 2, "samples": 2, "epochs": 4, "block": 500}
 
 
 def short(name):
