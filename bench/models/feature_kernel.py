@@ -74,7 +74,7 @@ def _ridge_scores(
 
 def _validation_losses(scores: Tensor, task: Task) -> Tensor:
     """The cross-entropy of the validation nodes at each temperature."""
-    scaled = scores[task.val, :, None].cpu() * _SCALES
+    scaled = scores[task.val, :, None].double() * _SCALES
     return -scaled.log_softmax(1)[np.arange(len(task.val)), task.labels[task.val]].mean(0)
 
 

@@ -11,6 +11,8 @@ from bench.errors import InputError, NotApplicable
 from bench.models.fits import predictions_of
 from bench.models.registry import MODELS
 
+CLOSED_FORMS = ("feature-kernel", "feature-first")
+
 
 def quick(name):
     model = MODELS[name]()
@@ -34,14 +36,14 @@ class TestEveryModel:
         labels[split.test] = np.random.default_rng(0).permutation(labels[split.test])
         first = scores(name, graph, split=split)
         np.testing.assert_array_equal(scores(name, dataclasses.replace(graph, labels=labels), split=split), first)
-        assert not np.array_equal(scores(name, graph, split=split, seed=1), first)
+        assert np.array_equal(scores(name, graph, split=split, seed=1), first) == (name in CLOSED_FORMS)
 
     def test_passes_the_shipped_checks(self, name):
         assert len(bench.check(quick(name))) >= 4
 
     def test_runs_without_features_or_says_why_not(self, name, graph):
         featureless = dataclasses.replace(graph, features=None)
-        if name in ("knn-gcn", "jaccard", "gcn-jaccard", "simp-gcn"):
+        if name in ("knn-gcn", "jaccard", "gcn-jaccard", "simp-gcn", "gnnguard", *CLOSED_FORMS):
             with pytest.raises(NotApplicable):
                 scores(name, featureless)
         else:
@@ -51,7 +53,7 @@ class TestEveryModel:
         assert any(spec.searched for spec in MODELS[name].declared().values())
 
 
-@pytest.mark.parametrize("name", ["mlp", "knn-gcn"])
+@pytest.mark.parametrize("name", ["mlp", "knn-gcn", "feature-kernel"])
 @pytest.mark.parametrize("method", ["metattack", "adaptive", "dice", "random"])
 def test_floors_are_the_same_under_every_attack(graph, task, name, method):
     attacked = bench.attack(graph, 0.02, method, target="drop-train")
@@ -60,7 +62,7 @@ def test_floors_are_the_same_under_every_attack(graph, task, name, method):
     )
 
 
-@pytest.mark.parametrize("name", ["rgsla", "jaccard", "drop-train", "self-train"])
+@pytest.mark.parametrize("name", ["rgsla", "jaccard", "drop-train", "self-train", "stable"])
 def test_a_defense_describes_the_graph_that_it_uses(task, name):
     model = quick(name).with_params({"threshold": 0.15} if name == "jaccard" else {})
     used, described = model.fit(task).graph, model.defended(task).apply(task.adjacency)
