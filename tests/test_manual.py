@@ -27,7 +27,12 @@ def follow(page, cli):
 
 @pytest.mark.parametrize(
     "page, out, fits",
-    [("own-graph.md", "reports/latest", 1), ("commands.md", "reports/latest", 6), ("python.md", "from-python", 8)],
+    [
+        ("own-graph.md", "reports/latest", 1),
+        ("own-attack.md", "reports/latest", 4),
+        ("commands.md", "reports/latest", 6),
+        ("python.md", "from-python", 8),
+    ],
 )
 def test_the_examples_run(cli, page, out, fits):
     follow(page, cli)
@@ -36,6 +41,7 @@ def test_the_examples_run(cli, page, out, fits):
 
 def test_a_new_defense_gets_from_tuning_to_a_table_that_compiles(cli):
     follow("own-defense.md", cli)
+    assert results("nets").status.tolist() == ["ok"] * 2
     mine = results("paper").query("model == 'Mine'")
     assert set(mine.query("study == 'custom'").params_source) == {"tuned here (4 trials)"}
     assert {"adaptive-Mine", "meta-pgd-Mine"} <= set(mine.attack) and mine.query("rate == 0").test_accuracy.min() > 0.3

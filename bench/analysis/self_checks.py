@@ -36,7 +36,8 @@ def doubts(cells: pd.DataFrame, aimed: Sequence[dict[str, Any]]) -> list[Doubt]:
         for stage in dict.fromkeys(fresh.stage[fresh.attack.isin(names)]):
             scores = fresh[(fresh.stage == stage) | (fresh.rate == 0)].groupby(["attack", "rate"]).test_accuracy
             found += _out_of_order(str(stage), scores.agg(["mean", "sem"]).fillna(0).reset_index(), names)
-    evaded = cells.diagnostics[(cells.stage == EVASION) & (cells.rate > 0)].dropna()
+    has_flips = (cells.rate > 0) & ~cells.inputs.isin(cells.inputs[cells.rate == 0])
+    evaded = cells.diagnostics[(cells.stage == EVASION) & has_flips].dropna()
     if len(evaded) and all(array_in(packed, "ignores_edges") for packed in evaded):
         found.append(Doubt(IGNORES_EDGES, EVASION))
     found.sort(key=lambda doubt: doubt.accuracy - doubt.other_accuracy)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,7 +23,6 @@ class GradientAttack(Attack):
     """Projected gradient ascent on the chance of each flip. A subclass says how the victim follows from the edges."""
 
     needs_target: ClassVar[bool] = True
-    tactics: ClassVar[Sequence[Tactic]]
 
     iterations: int = param(60, at_least=1, help="steps of each tactic")
     warm_up: float = param(0.6, at_least=0, below=1, help="their share through a GCN, for a model that is slower")
@@ -33,6 +32,10 @@ class GradientAttack(Attack):
     samples: int = param(4, at_least=1, help="roundings of each tactic's result, of which the strongest is kept")
     refresh: int = param(4, at_least=1, help="steps between looks at the defense's graph")
     knows_test_labels: bool = param(True, help="if false, it takes the clean model's predictions for them")
+
+    def tactics(self, target: Any) -> Sequence[Tactic]:
+        """Each is a search of its own."""
+        raise NotImplementedError
 
     def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:
         """Set up the victim: its own network, or a GCN on its defended graph."""
@@ -55,15 +58,13 @@ class GradientAttack(Attack):
         task, state, warnings = self._with_labels(task), dict(last.state), set(last.warnings)
         best, fewest_right = state.pop("best", np.empty((0, 2), np.int64)), state.pop("right", np.array(np.inf))
         first, step = divmod(int(state.pop("step", 0)), self.iterations)
-        block = Block(**state)
-        for number in range(first, len(self.tactics)):
-            search = self._search(task, self.tactics[number], number)
+        block, tactics = Block(**state), self.tactics(task.target)
+        for number in range(first, len(tactics)):
+            search = self._search(task, tactics[number], self.seed * len(tactics) + number)
             while step < self.iterations:  # it pauses only between looks, so that the block is all of a search's state
                 done = number * self.iterations + step
                 state = vars(block) | {"step": np.array(done), "best": best, "right": np.array(fewest_right)}
-                yield Progress(
-                    done=done / self.iterations / len(self.tactics), state=state, warnings=(*sorted(warnings),)
-                )
+                yield Progress(done=done / self.iterations / len(tactics), state=state, warnings=(*sorted(warnings),))
                 block, step = search.advance(block, step, self.refresh, warnings)
             judge = self.judge(task, search.clean_victim)
             for flips, adjacency in search.roundings(block, self.samples):
@@ -79,14 +80,13 @@ class GradientAttack(Attack):
         predicted = predictions_of(task.fit(task.target, seed=FIRST_ATTACK_SEED), task)
         return replace(task, labels=np.where(task.labels == UNLABELLED, predicted, task.labels))
 
-    def _search(self, task: AttackTask, tactic: Tactic, number: int) -> Search:
+    def _search(self, task: AttackTask, tactic: Tactic, seed: int) -> Search:
         assert task.target is not None
         through_gcn = self._steps_through_gcn(task.target)
         phases = [(True, through_gcn), (False, self.iterations - through_gcn)]
         looks = [(self.look(task, is_gcn, tactic), steps) for is_gcn, steps in phases if steps]
         scales = (tactic.scales[0] * self.scale, tactic.scales[1] * self.scale)
         tactic = replace(tactic, rate=tactic.rate * self.rate, scales=scales)
-        seed = self.seed * len(self.tactics) + number
         return Search(task, tactic, looks, self._fresh_pairs(task.budget), seed, poisons=self.stage == POISONING)
 
     def _steps_through_gcn(self, target: Model) -> int:
@@ -105,6 +105,6 @@ class GradientAttack(Attack):
         fast = 1.5e-8 * dense + 5e-7 * pairs + passes * (1e-3 + 3e-8 * (pairs + graph.n_feature_entries))
         slow = passes * fit.seconds / 200 * (1 + pairs / (graph.n_nodes + graph.n_edges) / 2)
         own = 0 if getattr(target, "only_propagates", False) else self.iterations - self._steps_through_gcn(target)
-        seconds = len(self.tactics) * ((self.iterations - own) * fast + own * slow + fits * fit.seconds)
+        seconds = len(self.tactics(target)) * ((self.iterations - own) * fast + own * slow + fits * fit.seconds)
         need = fit.bytes + 20 * dense + pairs * (10_000 if own else 400) + 2000 * graph.n_nodes
         return Cost(seconds, need, "Use a lower rate, or --attack dice.")

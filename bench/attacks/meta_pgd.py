@@ -1,9 +1,9 @@
 """Meta-PGD (Mujkanovic et al., NeurIPS 2022)."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,23 +24,25 @@ from bench.models.unrolling import Unrolling, unroll
 from bench.sparse import Sparse
 from bench.terms import FIRST_ATTACK_SEED
 
+# The strongest against a model that learns slowly, one that learns fast, and one that adapts its graph.
+_LATE = Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1, misleads_validation=True)
+_EARLY = Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1, at_checkpoint=True)
+_SAMPLED = Tactic(rate=0.07, momentum=0.8, scales=(2, 4), sampled=True, at_checkpoint=True)
+
 
 @dataclass(frozen=True)
 class MetaPGD(GradientAttack):
     """Poisoning by projected gradient ascent through the model's own training, from a new seed in each step."""
 
-    # Which is stronger depends on the model: the first on a plain network, the second on one that adapts its graph.
-    tactics: ClassVar = (
-        Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1),
-        Tactic(rate=0.05, momentum=0.8, scales=(2, 4), sampled=True),
-    )
-
     epochs: int = param(25, at_least=1, help="of each unrolled training")
+
+    def tactics(self, target: Any) -> Sequence[Tactic]:
+        return (_LATE, _EARLY, _SAMPLED) if is_defended(target) else (_LATE, _EARLY)
 
     def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:
         target: Any = task.target
         model = GCN() if through_gcn else target
-        epochs, checkpoints_from = min(self.epochs, model.epochs), 4 if tactic.sampled else None
+        epochs, checkpoints_from = min(self.epochs, model.epochs), 4 if tactic.at_checkpoint else None
         # The exact gradient through Adam is chaotic. This one is damped, and takes every second epoch.
         how = Unrolling(epochs, 1e-7, damping=1e-6, stride=2 if epochs > 1 else 1, checkpoints_from=checkpoints_from)
 

@@ -1,7 +1,7 @@
 """PRBCD (Geisler et al., NeurIPS 2021)."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -28,7 +28,9 @@ class PRBCD(GradientAttack):
     """Evasion by projected gradient ascent through the trained model, on a block of pairs that is renewed."""
 
     stage: ClassVar[str] = EVASION
-    tactics: ClassVar = (Tactic(rate=0.3, momentum=0.6, scales=(1, 4), sharpening=0.1),)
+
+    def tactics(self, target: Any) -> Sequence[Tactic]:
+        return (Tactic(rate=0.3, momentum=0.6, scales=(1, 4), sharpening=0.1),)
 
     def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:
         target: Any = task.target

@@ -29,6 +29,8 @@ class Tactic:
     scales: tuple[float, float]  # of the margins in the first and the last step, over their spread on the clean graph
     sharpening: float = 0.0  # of the last step; the first has none
     sampled: bool = False  # whether the gradient is taken at flips drawn from the chances, or at the chances
+    at_checkpoint: bool = False  # whether an unrolled training ends at its best epoch on validation, or at its last
+    misleads_validation: bool = False  # whether the nodes that choose the checkpoint count in the loss too
 
 
 class Search:
@@ -39,8 +41,7 @@ class Search:
         self._task, self._tactic, self._fresh, self._seed = task, tactic, fresh, seed
         self._looks = [look for look, _ in looks]
         self._phases = [phase for phase, (_, steps) in enumerate(looks) for _ in range(steps)]
-        # The validation nodes choose the checkpoint, so poisoning misleads them too.
-        self._nodes = np.concatenate([task.test, task.val]) if poisons else task.test
+        self._nodes = np.concatenate([task.test, task.val]) if tactic.misleads_validation else task.test
         clean = [look(task.adjacency, self._training_seed(0)) for look in self._looks]
         with torch.no_grad():
             logits = [victim.logits(Edges.of(task.adjacency), self._training_seed(0)) for victim in clean]
@@ -76,8 +77,10 @@ class Search:
     def roundings(self, block: Block, count: int) -> Iterator[tuple[np.ndarray, sp.csr_array]]:
         """[flips, 2] drawn from the chances, with the graph that they make."""
         rng = np.random.default_rng([self._seed, len(self._phases)])
+        spent = block.chances.sum()  # a short search leaves some of the budget
+        chances = (block.chances * max(1, self._task.budget / (spent or 1))).clip(max=1)
         for _ in range(count):
-            drawn = sample(block.chances, self._task.budget, rng)
+            drawn = sample(chances, self._task.budget, rng)
             flips = np.column_stack(np.divmod(block.keys[drawn], self._task.n_nodes))
             yield flips, self._candidates.graph(block.keys, drawn)
 

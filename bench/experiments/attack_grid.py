@@ -19,6 +19,7 @@ from bench.experiments.session import Session
 from bench.experiments.shipped_audit import shipped_audit
 from bench.experiments.study import Study
 from bench.kinds import KINDS
+from bench.models.fits import access
 from bench.models.methods import Method
 from bench.terms import EVASION, PICKING_SEED, POISONING
 
@@ -70,12 +71,14 @@ def _scenarios(
     return [
         scenario
         for split in splits
-        for label, aimed in _targets(session, attack, entrants.on(graph, split))
+        for label, aimed in _targets(session, attack, entrants.on(graph, split), KINDS[study.kind].worst_case)
         for scenario in _curve(session, study, AttackJob(graph, split, label, attack, 0), aimed, rates)
     ]
 
 
-def _targets(session: Session, attack: Method[Attack], entrants: list[Entrant]) -> Iterator[tuple[str, list[Entrant]]]:
+def _targets(
+    session: Session, attack: Method[Attack], entrants: list[Entrant], is_audit: bool
+) -> Iterator[tuple[str, list[Entrant]]]:
     """Each name that the attack goes by, with the series, all of one setting, that it is then aimed at."""
     if not attack.instance.needs_target:
         yield attack.instance.label(attack.name), []
@@ -85,7 +88,7 @@ def _targets(session: Session, attack: Method[Attack], entrants: list[Entrant]) 
         model = entrant.model
         if attack.instance.can_aim_at(model.instance):
             groups.setdefault((model.name, repr((model.code, model.instance.params))), []).append(entrant)
-        elif model.instance.uses_edges and not entrant.optional:
+        elif model.instance.uses_edges and not entrant.optional and not (is_audit and access(model.instance)):
             session.messages.say(f"{attack.name} cannot be aimed at {model.name}, which meets others' graphs instead.")
     names = [name for name, _ in groups]
     for (name, _), aimed in groups.items():

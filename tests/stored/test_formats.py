@@ -29,3 +29,12 @@ def test_a_stored_folder_opens_whole(folder, cli):
     assert count_flips(graph, attacked.adjacency) == int(0.1 * graph.n_edges)
     [entry] = json.loads((folder / "tuned.json").read_text())["entries"]
     assert TunedValues(out).find(find_model("gcn"), graph, attacked)[0] == entry["params"]
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_its_studies_stay_when_a_new_command_adds_to_it(folder, cli):
+    out = Path(shutil.copytree(folder, "out", ignore=shutil.ignore_patterns("results.csv")))
+    cli(
+        "run --dataset csbm:nodes=60:features=50:classes=2 --model jaccard --attack dice --rate 10% --seeds 1 --out out"
+    )
+    assert set(results(folder).key) < set(results(out).key)
