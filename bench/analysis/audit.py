@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.analysis.robustness import rauc, worst_case
+from bench.analysis.robustness import best_floor, rauc, worst_case
 from bench.analysis.self_checks import Doubt, doubts, was_attacked_directly
 from bench.terms import EVASION, PICKING_SEED, POISONING
 
@@ -15,6 +15,7 @@ from bench.terms import EVASION, PICKING_SEED, POISONING
 class Standing:
     label: str
     floor: bool
+    is_baseline: bool  # the best floor on validation
     access: str | None
     standard: pd.DataFrame  # its cells under the standard attack, the clean ones too
     worst: dict[str, pd.DataFrame]  # by stage: its cells on its worst graph at each budget
@@ -26,14 +27,15 @@ class Standing:
 
 
 def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str, Any]]) -> list[Standing]:
-    """In the study's order. The first attack is the standard one, and the first floor is RAUC's baseline."""
+    """In the study's order. The first attack is the standard one, and the best floor is RAUC's baseline."""
     done = cells[cells.test_accuracy.notna()]
     labels = [label for label in lines if label in set(done.series)]
     floors = [label for label in labels if lines[label]["floor"]]
     standard = done[(done.attack == cells.attack.iloc[0]) & (done.seed != PICKING_SEED)]
     stages = [stage for stage in (POISONING, EVASION) if stage == POISONING or stage in set(cells.stage)]
     worst = {stage: worst_case(done, stage, floors) for stage in stages}
-    baselines = done[done.series.isin(floors[:1])].groupby("split").test_accuracy.mean()
+    baseline = best_floor(done, floors)
+    baselines = done[done.series == baseline].groupby("split").test_accuracy.mean()
     result = []
     for label in labels:
         line, own = lines[label], cells[cells.series == label]
@@ -50,8 +52,8 @@ def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str
         was_target = label == first and any("aimed_at" not in a and a["target"] == line["model"] for a in attacks)
         result.append(
             Standing(
-                label, line["floor"], line.get("access"), standard[standard.series == label], own_worst, ranked,
-                bool(aimed) or was_target, found, float(np.mean(areas or np.nan)),
+                label, line["floor"], label == baseline, line.get("access"), standard[standard.series == label],
+                own_worst, ranked, bool(aimed) or was_target, found, float(np.mean(areas or np.nan)),
                 complete=not own.status.isin(["failed", "missing"]).any(),
             )
         )  # fmt: skip

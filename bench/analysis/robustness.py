@@ -41,6 +41,12 @@ def worst_case(cells: pd.DataFrame, stage: str = POISONING, floors: Collection[s
     return pd.concat(parts)
 
 
+def best_floor(cells: pd.DataFrame, floors: Collection[str]) -> str | None:
+    """The one of highest mean validation accuracy, if any has a result."""
+    means = cells[cells.series.isin(floors)].groupby("series", sort=False).val_accuracy.mean().dropna()
+    return str(means.idxmax()) if len(means) else None
+
+
 def rauc(accuracy: pd.Series, baseline: float) -> float:
     """∫₀ᵇ max(0, acc(r) − baseline) dr / (b (1 − baseline)), with accuracy by rate joined by straight lines."""
     accuracy = accuracy.sort_index()

@@ -95,14 +95,14 @@ def _summary(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: st
         for column, groups in cases.items()
         for row, mark in ranked(groups).items()
     }
-    floor = next((label for label in dict.fromkeys(cells.series) for s in table if s.label == label and s.floor), None)
+    floor = next((f"{s.label}, the best floor on validation," for s in table if s.is_baseline), "a floor")
     caption = (
         f"Mean test accuracy (%) on {cells.dataset.iloc[0]} over {over}: clean, under {cells.attack.iloc[0]} at "
         f"{percent(budget)}, and in the worst case. That is the most harmful graph found with at most as many flips, "
         "given before training (poisoning) or only at test time (evasion). ≤ marks a model that no working attack went "
         f"through: it may fall further, and is not ranked. Models have {params_text(cells)}, the same at every rate. "
         f"The clean price is the points lost against {reference.label} on the clean graph. RAUC is the area between "
-        f"the worst poisoning and {floor or 'a floor'} up to {percent(RAUC_BUDGET)}, as a share of the most possible "
+        f"the worst poisoning and {floor} up to {percent(RAUC_BUDGET)}, as a share of the most possible "
         "(Mujkanovic et al., 2022)."
     )
     if shipped := listing(cells.series[cells.key.str.startswith("shipped-")]):

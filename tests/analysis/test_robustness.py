@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench.analysis.robustness import lost_leads, rauc, variance_components, worst_case
+from bench.analysis.robustness import best_floor, lost_leads, rauc, variance_components, worst_case
+from bench.terms import PICKING_SEED
 
 
 def test_the_worst_case_takes_any_attack_of_at_most_the_budget():
@@ -34,3 +35,15 @@ def test_only_a_lead_that_disappears_is_flagged():
         pd.Series({"gamer": 0.62, "sound": 0.73, "gcn": 0.45}),
     )
     assert lost_leads(transfer, worst) == {"gamer": ["sound"]}
+
+
+def test_one_seed_picks_the_worst_graph_and_fresh_ones_score_it():
+    rows = [("a", PICKING_SEED, 0.5), ("b", PICKING_SEED, 0.6), ("a", 0, 0.61), ("b", 0, 0.6)]
+    cells = pd.DataFrame(rows, columns=["attack", "seed", "test_accuracy"])
+    worst = worst_case(cells.assign(dataset="g", series="m", split="0", stage="poisoning", rate=0.1))
+    assert worst[["attack", "test_accuracy"]].values.tolist() == [["a", 0.61]]
+
+
+def test_the_floor_is_chosen_on_validation():
+    cells = pd.DataFrame({"series": list("abc"), "val_accuracy": [0.6, 0.7, 0.9], "test_accuracy": [0.8, 0.5, 0.9]})
+    assert best_floor(cells, ["a", "b"]) == "b" and best_floor(cells, []) is None
