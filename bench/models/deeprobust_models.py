@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from bench.data.graph import Graph
+from bench.data.matrices import unit_rows
 from bench.errors import NotApplicable
 from bench.models.base import Cost, Fit, Model, Task
 from bench.models.deeprobust_adapter import contained, inputs, load
 from bench.models.gat import GAT
 from bench.models.gcn import GCN
-from bench.models.jaccard import Jaccard
+from bench.models.jaccard import Jaccard, cosine_remark, is_binary
 from bench.models.params import param, redefault
 
 _CORA_NODES = 2485
@@ -95,10 +97,15 @@ class GCNJaccard(Adapted):
 
     def scores(self, defense: Any, task: Task) -> torch.Tensor:
         task.require_features()
-        network = self._build(defense.GCNJaccard, task, weight_decay=self.weight_decay)
+        network = self._build(
+            defense.GCNJaccard, task, weight_decay=self.weight_decay, binary_feature=is_binary(task.features)
+        )
         # It divides by zero on an edge between two nodes without features; their similarity is 0.
         empty = np.diff(task.features.indptr) == 0
         return self._train(network, task.keep_edges(~empty[task.edges].all(axis=0)), threshold=self.threshold)
+
+    def remark(self, graph: Graph) -> str:
+        return cosine_remark(graph)
 
 
 @dataclass(frozen=True)
@@ -158,7 +165,16 @@ class SimPGCN(Adapted):
     def scores(self, defense: Any, task: Task) -> torch.Tensor:
         task.require_features()
         weights = {"lambda_": self.ssl_weight, "gamma": self.gamma, "weight_decay": self.weight_decay}
-        return self._train(self._build(defense.SimPGCN, task, nnodes=task.n_nodes, **weights), task)
+        network = self._build(defense.SimPGCN, task, nnodes=task.n_nodes, **weights)
+        if is_binary(task.features):
+            return self._train(network, task)
+        # It sets every feature that is not zero to one before it compares nodes, which makes dense rows all alike.
+        rows = unit_rows(task.features).toarray()
+        with patch.object(defense.simpgcn, "cosine_similarity", lambda _: (rows @ rows.T).clip(min=0)):
+            return self._train(network, task)
+
+    def remark(self, graph: Graph) -> str:
+        return cosine_remark(graph)
 
 
 @dataclass(frozen=True)
@@ -169,6 +185,8 @@ class ProGNN(Adapted):
     growth: ClassVar[int] = 3
     dense_copies: ClassVar[int] = 30
 
+    # The defaults are those of its authors' script for Cora under Metattack, scripts/meta/cora_meta.sh.
+    lr: float = redefault(GCN, "lr", 1e-3)
     epochs: int = redefault(GCN, "epochs", 400)
     alpha: float = param(5e-4, low=1e-5, high=1e-1, log=True, at_least=0, help="weight of the L1 norm")
     beta: float = param(1.5, low=0.1, high=5.0, log=True, at_least=0, help="weight of the nuclear norm")

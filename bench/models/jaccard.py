@@ -3,19 +3,34 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from bench.data.defended import Defended
-from bench.data.matrices import row_products
+from bench.data.graph import Graph
+from bench.data.matrices import row_products, unit_rows
 from bench.models.base import Fit, Task
 from bench.models.gcn import GCN
 from bench.models.params import param
+
+
+def is_binary(features: sp.csr_array) -> bool:
+    """Otherwise it says little which features are not zero, and on dense ones nothing."""
+    return bool((features.data == 1).all())
+
+
+def cosine_remark(graph: Graph) -> str:
+    if graph.features is None or is_binary(graph.features):
+        return ""
+    return "compares nodes by the cosine of their features, since these are not binary"
 
 
 @dataclass(frozen=True)
 class Jaccard(GCN):
     """GCN on the edges whose endpoints share enough features."""
 
-    threshold: float = param(0.01, low=0.0, high=0.1, at_least=0, at_most=1, help="least Jaccard similarity")
+    threshold: float = param(
+        0.01, low=0.0, high=0.1, at_least=0, at_most=1, help="least similarity: Jaccard's, or the cosine if not binary"
+    )
 
     def fit(self, task: Task) -> Fit:
         kept = self.defended(task).apply(task.adjacency)
@@ -23,11 +38,16 @@ class Jaccard(GCN):
 
     def defended(self, task: Task) -> Defended:
         task.require_features()
-        present = (task.features != 0).astype(np.float32)
-        counts = np.diff(present.indptr)
+        binary, counts = is_binary(task.features), np.diff(task.features.indptr)
+        rows = task.features if binary else unit_rows(task.features)
 
         def similar(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            shared = row_products(present, first, second)
-            return shared / np.maximum(counts[first] + counts[second] - shared, 1) >= self.threshold
+            similarity = row_products(rows, first, second)
+            if binary:
+                similarity = similarity / np.maximum(counts[first] + counts[second] - similarity, 1)
+            return similarity >= self.threshold
 
         return Defended(similar)
+
+    def remark(self, graph: Graph) -> str:
+        return cosine_remark(graph)
