@@ -1,12 +1,15 @@
 """Sweeps as Optuna studies, and the importances of those that follow a quasi-random design."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import optuna
+from optuna.distributions import FloatDistribution
+from optuna.trial import FrozenTrial, create_trial
 
 from bench.execution.fit_result import OK
 from bench.experiments.optuna_db import finished_trial, grid_distribution, open_optuna, open_study, search_distribution
@@ -30,7 +33,7 @@ def record_sweeps(session: Session, study_name: str, planned: Sequence[PlannedFi
             study = open_study(storage, name)
             _add_finished_points(session, study, fits)
             if fits[0].series.spec.design:
-                importances.append(where | {"shares": _importances(study)})
+                importances.append(where | {"shares": _importances(study), "own_scales": True})
     return importances
 
 
@@ -56,12 +59,26 @@ def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[P
 
 def _importances(study: optuna.Study) -> dict[str, float]:
     """fANOVA's shares of the variance in validation accuracy; none if there is no variance to share."""
-    trials, known = study.get_trials(deepcopy=False), study.user_attrs.get("importances", {})
+    trials, known = study.get_trials(deepcopy=False), study.user_attrs.get("variance_shares", {})
     if known.get("trials") != len(trials):
         shares = {}
         if len({trial.value for trial in trials}) > 1:
+            rescaled = optuna.create_study(sampler=optuna.samplers.RandomSampler())
+            rescaled.add_trials(map(_with_logarithms, trials))
             evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
-            shares = evaluator.evaluate(study)  # not scaled to sum to one, which would hide the interactions
+            shares = evaluator.evaluate(rescaled)  # not scaled to sum to one, which would hide the interactions
         known = {"trials": len(trials), "shares": {name: float(share) for name, share in shares.items()}}
-        study.set_user_attr("importances", known)
+        study.set_user_attr("variance_shares", known)
     return known["shares"]
+
+
+def _with_logarithms(trial: FrozenTrial) -> FrozenTrial:
+    """fANOVA integrates on the linear scale, where nearly all of a log range lies in its top decade."""
+    params, space = dict(trial.params), dict[str, Any](trial.distributions)
+    for name, axis in space.items():
+        if getattr(axis, "log", False):
+            params[name], space[name] = (
+                math.log(params[name]),
+                FloatDistribution(math.log(axis.low), math.log(axis.high)),
+            )
+    return create_trial(params=params, distributions=space, value=trial.value)

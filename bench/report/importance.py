@@ -1,5 +1,7 @@
 """How much of the variance in accuracy each parameter explains."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -21,8 +23,13 @@ def importance(section: Section, study: StudyResults, palette: Palette) -> None:
             for e in study.listed("importances", first.dataset)
             if all(e[key] == first[key] for key in ("series", "attack", "rate", "split"))
         )
-        shares: dict[str, float] = next((entry["shares"] for entry in entries), {})
+        entry: dict[str, Any] = next(entries, {})
+        shares: dict[str, float] = entry.get("shares", {})
         title = panel if done.series.nunique() == 1 else f"{panel}, {label}"
+        if shares and not entry.get("own_scales") and any(spec["log"] for spec in varied.values()):
+            section.warnings.append(
+                f"On {title}, an earlier version understated the parameters on a log scale. Run the study again."
+            )
         rows += [(title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares]
         spread, noise = spread_and_noise(group)
         sizes = (
@@ -43,7 +50,10 @@ def importance(section: Section, study: StudyResults, palette: Palette) -> None:
             )
     if rows:
         data = pd.DataFrame(rows, columns=["panel", "name", "value"])
-        ranges = "; ".join(f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" for spec in varied.values())
+        ranges = "; ".join(
+            f"{spec['symbol']} {'–'.join(map(value_text, spec['range']))}" + " (log)" * spec["log"]
+            for spec in varied.values()
+        )
         caption = (
             "fANOVA: the share of the variance in validation accuracy that each parameter explains alone, from "
             f"{done.point.nunique()} quasi-random settings with {seeds_text(done)} each. The rest is interaction and "
@@ -54,5 +64,5 @@ def importance(section: Section, study: StudyResults, palette: Palette) -> None:
         table = data.pivot_table(index="name", columns="panel", values="value", sort=False).map(
             lambda share: points(share / 100)
         )
-        caption = f"Share of the variance (%). The shares hold for these ranges: {ranges}."
+        caption = f"Share of the variance (%). The shares hold for these ranges, each on its own scale: {ranges}."
         section.blocks.append(Table(study.name, caption, table.rename_axis("Parameter").reset_index(), headline=True))

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.helpers import TINY, model_file, results, studies
@@ -54,6 +55,21 @@ def test_importances_find_the_parameter_that_matters_or_say_that_none_does(cli, 
         f"sensitivity --dataset {TINY} --rate 0 --param all --points 16 --model "
         f"{model_file(body, base='Model', fields=fields)}"
     )
+
+
+def test_a_parameter_on_a_log_scale_gets_its_true_share(cli):
+    body = """
+        share = (self.alpha + np.log10(self.theta) / 5 + 1) / 2
+        scores = task.labels.clip(0)
+        wrong = task.val[round(share * len(task.val)) :]
+        scores[wrong] = (scores[wrong] + 1) % 3
+        return Fit(scores)
+    """
+    fields = "alpha: float = param(0.5, low=0.0, high=1.0); theta: float = param(0.1, low=1e-5, high=1.0, log=True)"
+    model = model_file(body, base="Model", fields=fields)
+    cli(f"sensitivity --dataset {TINY} --rate 0 --param all --seeds 1 --model {model}")
+    shares = pd.read_csv("reports/latest/tables/sensitivity-Mine-all.csv").iloc[:, 1]
+    assert shares.tolist() == pytest.approx([50, 50], abs=10)
 
 
 def test_a_users_study_finds_files_beside_it(cli):
