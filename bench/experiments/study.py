@@ -21,7 +21,8 @@ def parse_rate(given: object) -> float:
         rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise InputError(f"Rate {text!r} is not a number. Write 0.25 or 25%.") from None
-    if rate >= 1 and not text.endswith("%"):
+    is_whole = isinstance(given, float) and given == 1  # as 100% is once it has been read
+    if rate >= 1 and not (text.endswith("%") or is_whole):
         raise InputError(f"Rate {text} is not a fraction below 1. Did you mean {text}%?")
     if not 0 <= rate <= 1:
         raise InputError(f"Rate {text} must be from 0 to 100%.")
