@@ -141,6 +141,7 @@ def run(
     device: str = "cpu",
     quiet: bool = False,
     shipped: bool = True,
+    timeout: float | None = None,
 ) -> pd.DataFrame:
     """As `python -m bench run`: run a study, write the report, and return the study's rows of results.csv.
 
@@ -152,7 +153,8 @@ def run(
     lists = [_many(given) for given in (datasets, models, attacks, splits, rates)]
     overrides = Overrides(*lists, seeds=seeds, params=params, set=set or {}, quick=quick, shipped=shipped)  # type: ignore[misc, arg-type]
     studies = apply_overrides([find_study(study) if study else custom_study(overrides)], overrides)
-    setup = Setup(Path(out) if out else None, jobs, scheduler, device, command="bench.run(…)", quiet=quiet)
+    folder = Path(out) if out else None
+    setup = Setup(folder, jobs, scheduler, device, command="bench.run(…)", quiet=quiet, timeout=timeout)
     summary = workflow.run_studies(studies, setup)
     return summary.table
 

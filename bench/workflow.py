@@ -1,7 +1,7 @@
 """What the commands and the Python API do: open a session, work, and write the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from bench.experiments.scenarios import Scenario, attack_path, make_scenarios
 from bench.experiments.session import Setup, open_session
 from bench.experiments.study import Study
 from bench.report.build import Report, write_report
+from bench.report.set_aside import notices
 
 
 @dataclass(frozen=True)
@@ -37,25 +38,32 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
         store, runner = session.store, session.runner
+        known = notices(current_results(store))
         try:
             for plan in plans:
                 before = runner.fits_done
                 execute(session, plan)
                 if runner.fits_done > before and plan is not plans[-1]:
-                    write_report(store, session.out)
+                    write_report(current_results(store), session.out)
                     session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
         except KeyboardInterrupt:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")
-            if report := write_report(store, session.out):
+            if report := write_report(current_results(store), session.out):
                 session.messages.say(f"Report so far: {report.page}")
             raise
         session.pool.close()
-        names = {study.name for study in studies}
-        tables = [results.table for results in current_results(store) if results.name in names]
+        results, names = current_results(store), {study.name for study in studies}
+        for notice in notices(results):
+            if notice not in known:
+                session.messages.say(notice)
+        asked = (
+            replace(each, cells=each.cells[~each.cells.namesake]) for each in results.studies if each.name in names
+        )
+        tables = [each.table for each in asked]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
         return Summary(
-            session.out, table, list(runner.failures.values()), runner.fits_done, write_report(store, session.out)
+            session.out, table, list(runner.failures.values()), runner.fits_done, write_report(results, session.out)
         )
 
 

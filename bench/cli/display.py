@@ -54,6 +54,8 @@ def studies(summary: "Summary", names: Sequence[str], with_claims: bool = False)
             if isinstance(block, Block) and block.headline:
                 rows = ([Text(text, _STYLES.get(mark, "")) for text, mark in row] for row in block.rows)
                 table(block.frame.columns, rows, block.caption.partition(". ")[0].rstrip("."))
+                if block.legend:
+                    print(block.legend.strip())
         print("", *section.findings, *(f"Warning: {warning}" for warning in section.warnings), sep="\n")
     if with_claims and summary.report.claims:
         table(["The paper's claim", "Verdict"], ((claim.text, claim.verdict) for claim in summary.report.claims))

@@ -4,6 +4,7 @@ import shlex
 import sqlite3
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,7 +30,7 @@ def run(
     split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
     flips_per_step: o.FlipsPerStep = None,
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
-    export: o.Export = False, dry_run: o.DryRun = False,
+    export: o.Export = False, dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
     edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
@@ -62,7 +63,7 @@ def sensitivity(
     split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
     flips_per_step: o.FlipsPerStep = None,
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
-    export: o.Export = False, dry_run: o.DryRun = False,
+    export: o.Export = False, dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
     edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
@@ -84,7 +85,7 @@ def tune(
     dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
     split: o.Split = None, set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
-    dry_run: o.DryRun = False,
+    dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
     edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
@@ -105,7 +106,8 @@ def attack(
     dataset: o.Dataset = None, attack: o.Attack = None, rate: o.Rate = None, split: o.Split = None,
     model: Annotated[o.Texts, o.option("The models that an aimed attack goes through.", "LIST")] = None,
     set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
-    out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, dry_run: o.DryRun = False,
+    out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None,
+    dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
     keep_all_nodes: o.KeepAllNodes = False, scale_features: o.ScaleFeatures = False,
     edge_key: o.EdgeKey = None, drop_unknown_edges: o.DropUnknownEdges = False,
@@ -120,16 +122,18 @@ def attack(
 
 
 @app.command()
-def report(out: o.Out = None) -> int:
+def report(
+    out: o.Out = None,
+    drop: Annotated[o.Texts, o.option("Leave out models, or a run as 'run 3'. They stay stored.", "LIST")] = None,
+    relabel: Annotated[o.Texts, o.option("Show a model under another label; repeatable.", "OLD=NEW")] = None,
+    restore: Annotated[o.Texts, o.option("Undo --drop and --relabel for these names.", "LIST")] = None,
+    merge: Annotated[o.Texts, o.option("Add the results of other folders, which stay as they are.", "LIST")] = None,
+) -> int:
     """Redraw the report from stored results, without training."""
-    from bench.execution.folder import find_results, open_folder
-    from bench.report.build import write_report
+    from bench.cli.redraw import redraw
 
-    folder = find_results(out and out.expanduser())
-    with open_folder(folder) as store:
-        if not (written := write_report(store, folder)):
-            raise InputError(f"{folder} holds no study yet. `run` or `sensitivity` makes one.")
-    print(f"Report: {written.page}")
+    others = [Path(folder).expanduser() for folder in o.items(merge)]
+    redraw(out and out.expanduser(), others, drop or (), relabel or (), restore or ())
     return 0
 
 
@@ -178,7 +182,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         status = 130
     except (OSError, sqlite3.OperationalError) as error:
-        return _fail(f"{error}. What was finished is kept, and the same command goes on from there.", 1)
+        return _fail(" ".join([f"{error}.", *getattr(error, "__notes__", ())]), 1)
     if status == 130:
         print("Interrupted. The same command goes on from here.", file=sys.stderr)
     return status

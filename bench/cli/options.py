@@ -43,6 +43,7 @@ Scheduler = Annotated[str | None, option("A Dask scheduler, tcp://HOST:PORT.", "
 Device = Annotated[str, option("cpu (the default) or cuda.", "NAME", _WHERE)]
 Export = Annotated[bool, option("Also write predictions and learned graphs.", None, _WHERE, "--export")]
 DryRun = Annotated[bool, option("Only count the jobs and estimate the time.", None, _WHERE, "--dry-run")]
+Timeout = Annotated[float | None, option("Fail any fit that takes longer. Default: no limit.", "SECONDS", _WHERE)]
 
 IdColumn = Annotated[str | None, option("The column of nodes.csv that edges refer to.", "NAME", _READ)]
 LabelColumn = Annotated[str | None, option("The column, key or attribute that holds the classes.", "NAME", _READ)]
@@ -119,4 +120,5 @@ def setup(given: dict[str, Any], command: str) -> "Setup":
         dry_run=given["dry_run"],
         read=read_options(given),
         command=command,
+        timeout=given["timeout"],
     )

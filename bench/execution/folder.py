@@ -1,5 +1,7 @@
 """One command at a time owns an output folder."""
 
+import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -34,10 +36,34 @@ def open_folder(out: Path) -> Iterator[Store]:
         raise InputError(f"Cannot use {out} as a folder ({error.strerror}). Choose another --out.") from None
     try:
         _refuse_to_overwrite(out)
-        with closing(Store(out / STORE)) as store:
+        with closing(Store(out / STORE)) as store, _saying_what_is_kept(out):
             yield store
     finally:
         lock.release()
+
+
+@contextmanager
+def _saying_what_is_kept(out: Path) -> Iterator[None]:
+    """An open file outlives its deletion, so writes may fail in any way or seem to succeed."""
+    opened = (out / STORE).stat()
+
+    def check() -> None:
+        if not (out / STORE).is_file() or not os.path.samestat(opened, (out / STORE).stat()):
+            raise FileNotFoundError(
+                f"{out / STORE} was deleted or moved while the command ran, so its results are no longer there. "
+                "Move it back to go on from it; otherwise the same command starts anew"
+            ) from None
+
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        check()
+        error.add_note("What was finished is kept, and the same command goes on from there.")
+        raise
+    except KeyboardInterrupt:
+        check()
+        raise
+    check()
 
 
 def _refuse_to_overwrite(out: Path) -> None:

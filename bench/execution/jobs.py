@@ -50,6 +50,16 @@ class FitJob:
         key = digest(self.graph.digest, seen, self.evades, code, model.params, self.seed, self.device.partition(":")[0])
         return f"shipped-{key}" if self.shipped else key
 
+    @property
+    def method(self) -> Method:
+        return self.model
+
+    @property
+    def setting(self) -> tuple[str, str, str, str]:
+        """Fits that share it take about as long."""
+        model = self.model
+        return model.name, self.graph.digest, model.code, digest(model.instance.params, self.device, self.evades)
+
     def call(self) -> Call:
         shared = (self.graph, self.attacked, self.model.loader(), self.seed, self.device)
         if not self.evades:
@@ -75,6 +85,10 @@ class AttackJob:
     budget: int
     target: Method[Model] | None = None
     target_seed: int = 0
+
+    @property
+    def method(self) -> Method:
+        return self.attack
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """Notices and progress, on standard error."""
 
-import time
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -39,14 +40,18 @@ class Messages:
         )  # fmt: skip
         options = {"console": self._console, "speed_estimate_period": 300, "refresh_per_second": 2}
         with Progress(*columns, **options) as bar:  # type: ignore[arg-type]
-            task, logged = bar.add_task(title, total=total), time.monotonic()
+            task, over = bar.add_task(title, total=total), threading.Event()
 
-            def advance(amount: int) -> None:
-                nonlocal logged
-                bar.advance(task, amount)
-                if not self._console.is_terminal and time.monotonic() - logged > _LOG_SECONDS:
-                    logged, state = time.monotonic(), bar.tasks[0]
-                    left = timedelta(seconds=state.time_remaining or 0)
-                    self.say(f"{title}: {state.completed:.0f}/{total} {unit}, {left} left")
+            def log() -> None:  # on a thread, so that it goes on while no job finishes
+                while not over.wait(_LOG_SECONDS):
+                    state = bar.tasks[0]
+                    left = f", {timedelta(seconds=state.time_remaining)} left" if state.time_remaining else ""
+                    elapsed = timedelta(seconds=round(state.elapsed or 0))
+                    self.say(f"{title}: {state.completed:.0f}/{total} {unit} in {elapsed}{left}")
 
-            yield advance
+            if not self._console.is_terminal:
+                threading.Thread(target=log, daemon=True).start()
+            try:
+                yield partial(bar.advance, task)
+            finally:
+                over.set()

@@ -1,7 +1,9 @@
 """Where jobs run on this machine. `cluster` has the same interface."""
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +15,8 @@ import psutil
 from loky.process_executor import BrokenProcessPool
 from threadpoolctl import threadpool_limits
 
+from bench.execution.memory import memory_limit
+
 _WORKER_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
     # glibc would hand every large temporary back to the system and fault it in again.
@@ -20,6 +24,7 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 << 30),  # loky would take the workers' caches for a leak
 }
+_PR_SET_PDEATHSIG = 1
 _ONE_JOB = threading.RLock()  # a model may itself call bench.fit
 
 
@@ -61,6 +66,8 @@ def alone(function: Callable[..., Any], *args: Any) -> Any:
 
 def _start_worker(driver: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
+    if sys.platform == "linux":  # the thread below never runs while native code holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
     def exit_with_driver() -> None:
         try:
@@ -79,8 +86,9 @@ class LocalPool:
     def __init__(self, workers: int | None) -> None:
         self._in_process = workers == 0
         self.size = loky.cpu_count() if workers is None else max(1, workers)
-        self.memory = float(psutil.virtual_memory().total)
+        self.memory = memory_limit()
         self._latest: dict[loky.ProcessPoolExecutor, Future] = {}
+        self._other_threads = set(threading.enumerate())
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
         if self._in_process:
@@ -108,3 +116,7 @@ class LocalPool:
     def close(self) -> None:
         while self._latest:
             self._latest.popitem()[0].shutdown(kill_workers=True)
+        # loky does not wait for these. One that Python's exit cuts short leaves a semaphore, and a warning of a leak.
+        for thread in set(threading.enumerate()) - self._other_threads:
+            if thread.name == "QueueFeederThread":
+                thread.join(timeout=1)

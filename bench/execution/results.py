@@ -1,18 +1,23 @@
-"""What a store currently says: the latest results of each study, with nothing stale beside them."""
+"""What a store currently says: each finished result is shown in a study, or is set aside with a reason."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from bench.execution.store import Store
+from bench.execution.fit_result import OK
+from bench.execution.history import Namesake, Run, read_history, run_name
+from bench.execution.store import Edit, Store
 from bench.terms import EVASION
 
 SCENARIO = ["dataset", "attack", "rate", "split"]
 COLUMNS = [
     "study", *SCENARIO, "model", "seed", "params", "val_accuracy", "test_accuracy", "seconds", "status",
-    "series", "point", "params_source", "train_accuracy", "key", "stage",
+    "series", "point", "params_source", "train_accuracy", "key", "stage", "code",
 ]  # fmt: skip
+DROPPED, REPLACED, OTHER_CODE = "dropped", "replaced", "other code"
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class StudyResults:
     name: str
     runs: list[dict[str, Any]]
     cells: pd.DataFrame
+    suffix: str = ""  # of its name, if a later run of the study asked for something else
 
     def __getitem__(self, key: str) -> Any:
         return self.runs[-1][key]
@@ -45,52 +51,102 @@ class StudyResults:
         return done.assign(study=self.name)[COLUMNS].reset_index(drop=True)
 
 
-def current_results(store: Store) -> list[StudyResults]:
-    """In the order of `run --all`, then in that of their first runs."""
-    studies: dict[str, list[dict[str, Any]]] = {}
-    for run in store.runs():
-        studies.setdefault(run["study"], []).append(run)
-    results = [_current(store, name, runs) for name, runs in studies.items()]
-    return sorted((r for r in results if len(r.cells)), key=lambda study: study["order"] or 10**6)
+@dataclass(frozen=True)
+class Results:
+    studies: list[StudyResults]  # in the order of `run --all`, then in that of their first runs
+    set_aside: pd.DataFrame  # the finished cells that no study shows, each with its `reason`
+    namesakes: list[Namesake]
+    damage: list[str]
 
 
-def _current(store: Store, name: str, runs: list[dict[str, Any]]) -> StudyResults:
-    latest = runs[-1]
-    alike = ("kind", "device") + (() if latest["cumulative"] else ("coarse",))
-    runs = [run for run in runs if all(run[key] == latest[key] for key in alike)]
-    if not latest["cumulative"]:
-        runs = [run for run in runs if _asked_for(run) == _asked_for(latest)]
-        newest = {dataset: run["id"] for run in runs for dataset in run["graphs"]}
-        runs = [run for run in runs if run["id"] in newest.values()]
-    cells = store.cells(run["id"] for run in runs)
-    graphs = {(run["id"], dataset): about for run in runs for dataset, about in run["graphs"].items()}
-    places = list(zip(cells.run, cells.dataset, cells.split, strict=True))
-    cells["graph"] = [graphs[run, dataset]["digest"] for run, dataset, _ in places]
-    cells["nodes_split"] = [graphs[run, dataset]["splits"][split]["digest"] for run, dataset, split in places]
-    own_code = {(run["id"], label): line.get("own_code") or "" for run in runs for label, line in run["lines"].items()}
-    cells["own_code"] = [own_code[place] for place in zip(cells.run, cells.series, strict=True)]
-    cells["has_own_code"] = cells.own_code != ""
-    # Within each of these groups, only what agrees with the newest cell stays.
-    agreements = [
-        (["dataset"], "graph" if latest["cumulative"] else "run"),
-        (["dataset", "split"], "nodes_split"),
-        (["model", "has_own_code"], "own_code"),
-        ([*SCENARIO, "series", "point"], "code"),
-        ([*SCENARIO, "series", "point"], "params"),
-    ]
-    for group, column in agreements:
-        cells = cells[cells[column] == cells.groupby(group)[column].transform("last")]
-    cells = _with_earlier_attacks_apart(cells).drop_duplicates([*SCENARIO, "series", "point", "seed"], keep="last")
-    return StudyResults(name, [run for run in runs if run["id"] in set(cells.run) or run is latest], cells)
+def current_results(store: Store, edits: Mapping[str, Edit] | None = None) -> Results:
+    """With the stored edits, unless others are given."""
+    history = read_history(store, store.edits() if edits is None else edits)
+    if not history.runs:
+        return Results([], history.cells, [], store.damage())
+    cells = history.cells.assign(reason=history.cells.dropped.map({True: DROPPED, False: REPLACED}))
+    live = cells[~cells.dropped]
+    live = live.assign(stale=live.code != live.groupby(["model", live.own_code != ""]).code.transform("last"))
+    cells.loc[live.index[live.stale], "reason"] = OTHER_CODE
+    runs, studies = {run["id"]: run for run in history.runs}, []
+    for name in dict.fromkeys(runs[run]["study"] for run in sorted(runs)):
+        for place, part in enumerate(_comparable_parts(runs, live[live.study == name])):
+            shown = _agreeing(runs, part)
+            own = [runs[run] for run in shown.run.unique()]
+            suffix = f" ({run_name(own[-1]['id'])})" if place else ""
+            studies.append(StudyResults(name + suffix, own, shown, suffix))
+    studies.sort(key=lambda study: study["order"] or 10**6)
+    return Results(studies, _not_shown(cells, studies), history.namesakes, store.damage())
 
 
-def _asked_for(run: dict[str, Any]) -> dict[str, Any]:
-    return {label: (line["model"], line["set"], list(line["varied"])) for label, line in run["lines"].items()}
+def _comparable_parts(runs: dict[int, Run], cells: pd.DataFrame) -> list[pd.DataFrame]:
+    """A study's cells in groups that can share a figure, the latest first, without those that were asked for again."""
+    parts: list[tuple[object, list[pd.DataFrame]]] = []
+    later: list[tuple[Run, pd.DataFrame]] = []
+    for _, own in reversed(list(cells.groupby(["run", "dataset"], sort=False))):
+        run, dataset = runs[own.run.iloc[0]], own.dataset.iloc[0]
+        if not run["cumulative"] and any(_replaces(*newer, run, own) for newer in later):
+            continue
+        later.append((run, own))
+        for design, frames in parts:
+            has_room = run["cumulative"] or all(frame.dataset.iloc[0] != dataset for frame in frames)
+            if design == _design(run) and has_room:
+                frames.append(own)
+                break
+        else:
+            parts.append((_design(run), [own]))
+    return [pd.concat(frames).sort_index() for _, frames in parts]
 
 
-def _with_earlier_attacks_apart(cells: pd.DataFrame) -> pd.DataFrame:
-    """Where an attack now gives another graph than in an earlier run, that run's curve gets its own name."""
+def _design(run: Run) -> object:
+    if run["cumulative"]:
+        return run["kind"], run["device"]
+    series = {label: (line["model"], line["set"], list(line["varied"])) for label, line in run["lines"].items()}
+    return run["kind"], run["device"], run["coarse"], series
+
+
+def _replaces(run: Run, cells: pd.DataFrame, old_run: Run, old_cells: pd.DataFrame) -> bool:
+    """Whether it asks for all that the older one did, seeds aside. A full run need not have a coarse one's values."""
+    if cells.dataset.iloc[0] != old_cells.dataset.iloc[0] or any(run[k] != old_run[k] for k in ("kind", "device")):
+        return False
+    if run["coarse"] and not old_run["coarse"]:
+        return False
+    columns = ["attack", "split", "series", *(["rate", "point"] if run["coarse"] == old_run["coarse"] else [])]
+    return bool(_rows(old_cells, columns).isin(_rows(cells, columns)).all())
+
+
+def _agreeing(runs: dict[int, Run], cells: pd.DataFrame) -> pd.DataFrame:
+    """A model shows one version of its file, and a mean one code and one setting: those of the latest cell."""
+    cells = cells[cells.own_code == cells.groupby(["model", cells.own_code != ""]).own_code.transform("last")]
+    cells = _with_earlier_attacks_apart(runs, cells)
+    for column in ("code", "params"):
+        cells = cells[cells[column] == cells.groupby([*SCENARIO, "series", "point"])[column].transform("last")]
+    return cells.drop_duplicates([*SCENARIO, "series", "point", "seed"], keep="last")
+
+
+def _with_earlier_attacks_apart(runs: dict[int, Run], cells: pd.DataFrame) -> pd.DataFrame:
+    """Where an attack now gives another graph, or meets another setting, an earlier run's curve gets its own name."""
     trained = (cells.series + cells.seed.astype(str)).where(cells.stage == EVASION, "")  # each has its own graph
     differs = cells.inputs != cells.groupby([*(cells[key] for key in SCENARIO), trained]).inputs.transform("last")
+    targets = {
+        (run, entry["dataset"], entry["attack"]): json.dumps(entry["provenance"]["target_params"], sort_keys=True)
+        for run in cells.run.unique()
+        for entry in runs[run]["attacks"]
+        if "target_params" in entry["provenance"]
+    }
+    target = pd.Series([targets.get(row) for row in _rows(cells, ["run", "dataset", "attack"])], cells.index, object)
+    differs |= target.notna() & (target != target.groupby([cells.dataset, cells.attack]).transform("last"))
     earlier = differs.groupby([cells.run, cells.dataset, cells.attack]).transform("any")
-    return cells.assign(attack=cells.attack.where(~earlier, cells.attack + " (run " + cells.run.astype(str) + ")"))
+    return cells.assign(attack=cells.attack.where(~earlier, cells.attack + " (" + cells.run.map(run_name) + ")"))
+
+
+def _not_shown(cells: pd.DataFrame, studies: list[StudyResults]) -> pd.DataFrame:
+    same = ["study", "dataset", "split", "rate", "series", "key"]
+    cells = cells[cells.status == OK].drop_duplicates(same, keep="last")
+    for study in studies:
+        cells = cells[~_rows(cells, same).isin(_rows(study.cells, same))]
+    return cells
+
+
+def _rows(cells: pd.DataFrame, columns: list[str]) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(cells[columns])

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,42 +13,13 @@ import numpy as np
 import pandas as pd
 
 from bench.errors import InputError
+from bench.execution.checksums import SOUND, describe_damage, mark_damaged, seal
 from bench.execution.fit_result import FAILED, FitResult, pack, unpack
+from bench.execution.schema import bring_up_to_date
 from bench.hashing import digest
 
-FORMAT = 2
-_APPLICATION = int.from_bytes(b"RGSL")
 _OUTCOME = [field.name for field in dataclasses.fields(FitResult)]
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE fits (
-    key TEXT PRIMARY KEY, status TEXT NOT NULL, seconds REAL, error TEXT, train_accuracy REAL,
-    val_accuracy REAL, test_accuracy REAL, learns_graph INTEGER, nodes BLOB, diagnostics BLOB, learned BLOB
-);
-CREATE TABLE attacks (key TEXT PRIMARY KEY, flips BLOB NOT NULL);
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY, study TEXT NOT NULL, content TEXT NOT NULL, started TEXT NOT NULL,
-    command TEXT NOT NULL, about TEXT NOT NULL, findings TEXT NOT NULL DEFAULT '{{}}'
-);
-CREATE TABLE cells (
-    run INTEGER NOT NULL REFERENCES runs, dataset TEXT, attack TEXT, rate REAL, split TEXT, series TEXT,
-    model TEXT, point TEXT, seed INTEGER, params TEXT, params_source TEXT, code TEXT, inputs TEXT, key TEXT
-);
-CREATE INDEX cells_by_run ON cells (run);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = 1;
-COMMIT;
-"""
-# From each format to the next. A new store starts at format 1 and takes them all.
-_MIGRATIONS = {
-    1: """
-    ALTER TABLE attacks ADD COLUMN served INTEGER NOT NULL DEFAULT 0;
-    ALTER TABLE attacks ADD COLUMN done REAL NOT NULL DEFAULT 0;
-    ALTER TABLE attacks ADD COLUMN state BLOB;
-    ALTER TABLE attacks ADD COLUMN warnings TEXT NOT NULL DEFAULT '[]';
-    ALTER TABLE cells ADD COLUMN stage TEXT NOT NULL DEFAULT 'poisoning';
-    """,
-}
+_RUN = "study, content, started, command, about, findings"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,14 +53,26 @@ class AttackRow:
     warnings: tuple[str, ...]
 
 
+@dataclasses.dataclass(frozen=True)
+class Edit:
+    """What the user asked the report to do with a name."""
+
+    label: str | None = None
+    dropped_until: int = 0  # the last turn that it is left out of
+
+
 class Store:
     """Each write is one transaction, so a kill at any moment leaves a whole store."""
 
-    def __init__(self, path: Path | None) -> None:
-        """Without a path, an empty store in memory."""
-        self._db = sqlite3.connect(path or ":memory:")
+    def __init__(self, path: Path | None, as_copy: bool = False) -> None:
+        """Without a path, an empty store in memory. A copy is temporary, and leaves the file as it is."""
+        self._db = sqlite3.connect("" if as_copy else path or ":memory:")
         try:
-            self._open()
+            if path and as_copy:
+                with closing(sqlite3.connect(path)) as original:
+                    original.backup(self._db)
+            bring_up_to_date(self._db)
+            self.newly_damaged = mark_damaged(self._db)
         except (InputError, sqlite3.DatabaseError) as error:
             self._db.close()
             if isinstance(error, sqlite3.OperationalError):  # the disk's fault, not the file's
@@ -96,32 +80,16 @@ class Store:
             cause = error if isinstance(error, InputError) else f"is damaged ({error}). Restore it"
             raise InputError(f"{path} {cause}, or choose another --out. The file is untouched.") from None
 
-    def _open(self) -> None:
-        application, version, check = (
-            self._db.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("application_id", "user_version", "quick_check")
-        )
-        if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone() and not version:
-            self._db.executescript(_SCHEMA)
-        elif application != _APPLICATION:
-            raise InputError("is another program's database. Move it")
-        elif version > FORMAT:
-            raise InputError(f"has format {version}, but this version reads up to {FORMAT}. Upgrade rgsla-bench")
-        elif check != "ok":
-            raise sqlite3.DatabaseError(check.splitlines()[-1])
-        for old in range(max(1, version), FORMAT):
-            self._db.executescript(f"BEGIN; {_MIGRATIONS[old]} PRAGMA user_version = {old + 1}; COMMIT;")
-
     def close(self) -> None:
         self._db.close()
 
     def is_done(self, key: str, diagnostics: bool = False, export: bool = False) -> bool:
-        query = """SELECT 1 FROM fits WHERE key = ? AND (status = 'n/a' OR status = 'ok'
+        query = f"""SELECT 1 FROM fits WHERE key = ? AND {SOUND} AND (status = 'n/a' OR status = 'ok'
                    AND (NOT ? OR diagnostics IS NOT NULL) AND (NOT ? OR NOT learns_graph OR learned IS NOT NULL))"""
         return self._db.execute(query, (key, diagnostics, export)).fetchone() is not None
 
     def outcome(self, key: str) -> FitResult | None:
-        row = self._db.execute(f"SELECT {', '.join(_OUTCOME)} FROM fits WHERE key = ?", (key,)).fetchone()
+        row = self._db.execute(f"SELECT {', '.join(_OUTCOME)} FROM fits WHERE key = ? AND {SOUND}", (key,)).fetchone()
         return row and FitResult(*row)
 
     def save_fits(self, outcomes: Mapping[str, FitResult]) -> None:
@@ -134,10 +102,24 @@ class Store:
             diagnostics, learned = outcome.diagnostics or old.diagnostics, outcome.learned or old.learned
             outcome = dataclasses.replace(old, diagnostics=diagnostics, learned=learned)
         marks = ", ?" * len(_OUTCOME)
-        self._db.execute(f"REPLACE INTO fits VALUES (?{marks})", (key, *dataclasses.astuple(outcome)))
+        self._db.execute(f"REPLACE INTO fits VALUES (?{marks}, NULL)", (key, *dataclasses.astuple(outcome)))
+        seal(self._db, "fits", "key", key)
+
+    def save_timing(self, setting: tuple[str, str, str, str], seconds: float, expected: float) -> None:
+        """`setting` is a fit's model, graph, code and parameters; `expected` is what its model said it would take."""
+        query = """INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT
+                   DO UPDATE SET seconds = seconds + excluded.seconds, expected = expected + excluded.expected"""
+        self._db.execute(query, (*setting, seconds, expected))  # committed with its fit
+
+    def slowness(self, setting: tuple[str, str, str, str]) -> float:
+        """Measured over expected time, in this model's most similar fits; 1 if it has none."""
+        query = """SELECT total(seconds) / total(expected), graph = ?2, code = ?3, params = ?4
+                   FROM timings WHERE model = ?1 GROUP BY 2, 3, 4 ORDER BY 2 DESC, 3 DESC, 4 DESC"""
+        row = self._db.execute(query, setting).fetchone()
+        return (row and row[0]) or 1
 
     def attack(self, key: str) -> AttackRow | None:
-        query = "SELECT flips, served, done, state, warnings FROM attacks WHERE key = ?"
+        query = f"SELECT flips, served, done, state, warnings FROM attacks WHERE key = ? AND {SOUND}"
         if not (row := self._db.execute(query, (key,)).fetchone()):
             return None
         flips, served, done, state, warnings = row
@@ -148,49 +130,101 @@ class Store:
         state = pack(dict(row.state)) if row.state else None
         values = (key, row.flips.astype("<i8").tobytes(), row.served, row.done, state, json.dumps(row.warnings))
         with self._db:
-            self._db.execute("REPLACE INTO attacks VALUES (?, ?, ?, ?, ?, ?)", values)
+            self._db.execute("REPLACE INTO attacks VALUES (?, ?, ?, ?, ?, ?, NULL)", values)
+            seal(self._db, "attacks", "key", key)
 
     def save_run(self, study: str, command: str, about: dict[str, Any], cells: Sequence[Cell]) -> int:
-        """Record what a study asks for, before it is done. An exact repeat of its last run adds nothing."""
+        """Record what a study asks for, before it is done. An exact repeat only makes its run the latest again."""
         rows = [tuple(vars(cell).values()) for cell in cells]
         content = digest(about, rows)
-        last = self._db.execute("SELECT id, content FROM runs WHERE study = ? ORDER BY id DESC", (study,)).fetchone()
-        if last and last[1] == content:
-            return last[0]
+        query = f"""SELECT id FROM runs WHERE study = ? AND content = ? AND {SOUND}
+                    AND (SELECT count(*) FROM cells WHERE run = id AND {SOUND}) >= ?
+                    AND NOT EXISTS (SELECT 1 FROM cells WHERE run = id AND NOT {SOUND})"""
         with self._db:
-            run = self._db.execute(
-                "INSERT INTO runs (study, content, started, command, about) VALUES (?, ?, ?, ?, ?)",
-                (study, content, datetime.now(UTC).isoformat(timespec="seconds"), command, json.dumps(about)),
-            ).lastrowid
-            assert run is not None
-            self._insert_cells(run, rows)
+            if same := self._db.execute(query, (study, content, len(rows))).fetchone():
+                self._update_run(same[0], "turn", self.last_turn + 1)
+                return same[0]
+            started = datetime.now(UTC).isoformat(timespec="seconds")
+            return self._insert_run((study, content, started, command, json.dumps(about), "{}"), rows)
+
+    @property
+    def last_turn(self) -> int:
+        """Each run takes the next turn, and takes another when it is repeated."""
+        query = f"""SELECT max(turn) FROM (SELECT turn FROM runs WHERE {SOUND}
+                    UNION SELECT dropped_until FROM edits WHERE {SOUND})"""
+        return self._db.execute(query).fetchone()[0] or 0
+
+    def _insert_run(self, values: Sequence[str], cells: Sequence[tuple]) -> int:
+        query = f"INSERT INTO runs ({_RUN}, turn) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        run = self._db.execute(query, (*values, self.last_turn + 1)).lastrowid
+        assert run is not None
+        seal(self._db, "runs", "id", run)
+        self._insert_cells(run, cells)
         return run
+
+    def _update_run(self, run: int, column: str, value: object) -> None:
+        self._db.execute(f"UPDATE runs SET {column} = ? WHERE id = ?", (value, run))
+        seal(self._db, "runs", "id", run)
 
     def add_cells(self, run: int, cells: Sequence[Cell]) -> None:
         """Those that a run asks for once it has seen its first results."""
-        known = {row[1:] for row in self._db.execute("SELECT * FROM cells WHERE run = ?", (run,))}
+        known = set(self._cell_rows(run))
         with self._db:
             self._insert_cells(run, [row for cell in cells if (row := dataclasses.astuple(cell)) not in known])
 
+    def _cell_rows(self, run: int) -> list[tuple]:
+        query = f"SELECT * FROM cells WHERE run = ? AND {SOUND} ORDER BY rowid"
+        return [row[1:-1] for row in self._db.execute(query, (run,))]
+
     def _insert_cells(self, run: int, rows: Sequence[tuple]) -> None:
         marks = ", ?" * len(dataclasses.fields(Cell))
-        self._db.executemany(f"INSERT INTO cells VALUES (?{marks})", [(run, *row) for row in rows])
+        self._db.executemany(f"INSERT INTO cells VALUES (?{marks}, NULL)", [(run, *row) for row in rows])
+        seal(self._db, "cells", "run", run)
 
     def save_findings(self, run: int, findings: dict[str, Any]) -> None:
         with self._db:
-            self._db.execute("UPDATE runs SET findings = ? WHERE id = ?", (json.dumps(findings), run))
+            self._update_run(run, "findings", json.dumps(findings))
 
     def runs(self) -> list[dict[str, Any]]:
-        """Oldest first."""
-        names = ("id", "study", "started", "command")
-        rows = self._db.execute(f"SELECT {', '.join(names)}, about, findings FROM runs ORDER BY id")
+        """The latest last."""
+        names = ("id", "turn", "study", "started", "command")
+        rows = self._db.execute(f"SELECT {', '.join(names)}, about, findings FROM runs WHERE {SOUND} ORDER BY turn")
         return [dict(zip(names, row, strict=False)) | json.loads(row[-2]) | json.loads(row[-1]) for row in rows]
 
     def cells(self, runs: Iterable[int]) -> pd.DataFrame:
         """These runs' cells with their outcomes; the status of a fit still to do is `missing`."""
         outcome = [name for name in _OUTCOME if name not in ("status", "learned")]
         query = f"""SELECT cells.*, coalesce(status, 'missing') AS status, {", ".join(outcome)}
-                    FROM cells LEFT JOIN fits USING (key)
-                    WHERE run IN (SELECT value FROM json_each(?)) ORDER BY cells.rowid"""
+                    FROM cells LEFT JOIN fits ON fits.key = cells.key AND fits.{SOUND}
+                    WHERE run IN (SELECT value FROM json_each(?)) AND cells.{SOUND} ORDER BY cells.rowid"""
         numeric = dict.fromkeys(["seconds", "train_accuracy", "val_accuracy", "test_accuracy"], float)
-        return pd.read_sql(query, self._db, params=(json.dumps(list(runs)),)).astype(numeric)
+        return pd.read_sql(query, self._db, params=(json.dumps(list(runs)),)).astype(numeric).drop(columns="checksum")
+
+    def edits(self) -> dict[str, Edit]:
+        return {name: Edit(*edit) for name, *edit, _ in self._db.execute(f"SELECT * FROM edits WHERE {SOUND}")}
+
+    def save_edits(self, edits: Mapping[str, Edit]) -> None:
+        with self._db:
+            for name, edit in edits.items():
+                self._db.execute("REPLACE INTO edits VALUES (?, ?, ?, NULL)", (name, *dataclasses.astuple(edit)))
+                seal(self._db, "edits", "name", name)
+
+    def damage(self) -> list[str]:
+        """A sentence for each damaged row that has not been made anew."""
+        return describe_damage(self._db)
+
+    def merge(self, other: "Store") -> int:
+        """Add what this store lacks of another, whose runs then count as the latest. Returns how many runs."""
+        known = set(self._db.execute(f"SELECT study, content, started FROM runs WHERE {SOUND}"))
+        runs = other._db.execute(f"SELECT id, {_RUN} FROM runs WHERE {SOUND} ORDER BY turn")
+        new = [run for run in runs if run[1:4] not in known]
+        for (key,) in other._db.execute(f"SELECT key FROM attacks WHERE {SOUND}"):
+            theirs, ours = other.attack(key), self.attack(key)
+            if theirs and (not ours or (theirs.served, theirs.done) > (ours.served, ours.done)):
+                self.save_attack(key, theirs)
+        with self._db:
+            for key, *outcome, _ in other._db.execute(f"SELECT * FROM fits WHERE {SOUND}"):
+                self._save_outcome(key, FitResult(*outcome))
+            for run, *values in new:
+                self._insert_run(values, other._cell_rows(run))
+        return len(new)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from bench.errors import InputError
 from bench.execution.jobs import AttackJob, FitJob
@@ -45,21 +46,23 @@ def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJ
     waiting = session.runner.to_do(unique.values()) if repeats == 1 else list(unique.values())
     longest = list({job.key: job for job in sorted(attacks, key=lambda job: job.budget)}.values())
     seconds = defaultdict[str, float](float)
-    slowest = 0.0
+    slowest, slowness = 0.0, cache(session.store.slowness)
     jobs: list[FitJob | AttackJob] = [*waiting, *longest]
     for job in jobs:
         cost = job.cost
         if WORKER_BYTES + cost.bytes > session.pool.memory:
             raise InputError(
-                f"{job} needs about {(WORKER_BYTES + cost.bytes) / 1e9:,.0f} GB, and this machine has "
-                f"{session.pool.memory / 1e9:.0f} GB. {cost.way_out}"
+                f"{job} needs about {(WORKER_BYTES + cost.bytes) / 1e9:,.1f} GB, and this machine, container or "
+                f"Slurm job has {session.pool.memory / 1e9:.1f} GB. {cost.way_out}"
             )
         if isinstance(job, FitJob):
-            seconds[job.model.name] += cost.seconds * repeats
+            one = cost.seconds * slowness(job.setting)
+            seconds[job.model.name] += one * repeats
         else:
             hint = ", which --flips-per-step shortens" * ("flips_per_step" in job.attack.instance.params)
-            seconds[job.attack.name + hint] += cost.seconds * (1 - session.runner.stored(job).progress.done)
-        slowest = max(slowest, cost.seconds)
+            one = cost.seconds * (1 - session.runner.stored(job).progress.done)
+            seconds[job.attack.name + hint] += one
+        slowest = max(slowest, one)
     workers = session.pool.size
     result = Estimate(
         round(len(waiting) * repeats),

@@ -10,6 +10,7 @@ from bench.experiments.provenance import describe_run
 from bench.experiments.scenarios import make_scenarios
 from bench.experiments.session import Session
 from bench.experiments.shipped_audit import shipped_audit
+from bench.experiments.tuned import STALE
 from bench.kinds import KINDS
 from bench.terms import PICKING_SEED
 
@@ -82,6 +83,11 @@ def _say_what_is_untuned(session: Session, fits: Sequence[PlannedFit]) -> None:
         graph, model = fit.job.graph, fit.job.model
         if fit.series.tuned and fit.params_source == "default" and (graph.n_features or model.instance.uses_edges):
             untuned.setdefault(graph.name, {})[model.name] = None
+        if fit.params_source.startswith(STALE):
+            session.messages.say(
+                f"Warning: {model.name} was edited after it was tuned. It runs with those values, marked as stale; "
+                "`python -m bench tune` finds new ones."
+            )
     for dataset, models in untuned.items():
         session.messages.say(
             f"On {dataset}, {', '.join(models)}: defaults wherever no values were tuned for the split, attack "

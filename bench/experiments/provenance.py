@@ -41,8 +41,20 @@ def describe_run(
         "warning": session.graphs.warning,
         "graphs": described,
         "lines": {each.label: _describe_series(each) for each in series},
+        "remarks": [
+            {"dataset": name, "series": each.label, "text": text}
+            for name, graph in graphs.items()
+            for each in series
+            if (text := _remark(each.model.instance, graph))
+        ],
         "attacks": [describe_attack(scenario) for scenario in scenarios if scenario.made and scenario.attacked.rate],
     }
+
+
+def _remark(model: object, graph: Graph) -> str:
+    """A model with a method `remark(graph)` says there what it does otherwise than its name suggests."""
+    remark = getattr(model, "remark", None)
+    return str(remark(graph) or "") if callable(remark) else ""
 
 
 @cache
@@ -75,7 +87,8 @@ def describe_graph(graph: Graph) -> dict[str, Any]:
 def describe_split(graph: Graph, split: Split) -> dict[str, Any]:
     at_train = float(np.isin(pairs_of(graph.adjacency), split.train).any(axis=1).mean())
     sizes = [len(split.train), len(split.val), len(split.test)]
-    return {"sizes": sizes, "digest": split.digest, "edges_at_train": at_train}
+    majority = float(np.bincount(graph.labels[split.test]).max() / len(split.test))
+    return {"sizes": sizes, "digest": split.digest, "edges_at_train": at_train, "majority": majority}
 
 
 def describe_attack(scenario: Scenario) -> dict[str, Any]:

@@ -7,12 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import scipy.sparse as sp
+
 from bench.attacks.base import Attack
 from bench.attacks.registry import ATTACKS, find_attack
 from bench.data.attacked import budget, read_attacked, save_attacked
 from bench.data.catalogue import PUBLISHED, PUBLISHED_RATES, has_published_attack, published_attack
 from bench.data.graph import Attacked, Graph, Split
-from bench.errors import InputError, unknown
+from bench.data.matrices import canonical
+from bench.errors import InputError, reading, unknown
 from bench.execution.attacking import AttackResult
 from bench.execution.jobs import AttackJob
 from bench.experiments.session import Session
@@ -155,6 +158,7 @@ def make_scenarios(session: Session, scenarios: Sequence[Scenario], save_all: bo
     for scenario in (scenario for scenario in done if scenario.made):
         job, attacked = scenario.job, scenario.attacked
         if save_all or (job and job.name == attacked.attack):
+            _keep_other_edges(session, attack_path(session, scenario), attacked)
             save_attacked(attack_path(session, scenario), scenario.graph, attacked)
         if job and not job.budget:
             session.messages.say(f"On {job.graph.name}, a rate of {100 * attacked.rate:g}% rounds to no flips.")
@@ -163,6 +167,18 @@ def make_scenarios(session: Session, scenarios: Sequence[Scenario], save_all: bo
         for warning in scenario.warnings:
             session.messages.say(f"Warning: {job and job.name} on {scenario.graph.name}: {warning}.")
     return done
+
+
+def _keep_other_edges(session: Session, path: Path, attacked: Attacked) -> None:
+    """A graph of the same name, or another setting of the target, gives the same file name."""
+    try:
+        with reading(path):
+            earlier = digest(canonical(sp.load_npz(path)))
+    except (InputError, KeyError):
+        return  # there is no attacked graph to lose
+    if earlier != digest(attacked.adjacency):
+        kept = path.replace(path.with_stem(f"{path.stem}_earlier-{earlier[:6]}"))
+        session.messages.say(f"{path} held another attacked graph, which is now {kept.name}.")
 
 
 def attack_path(session: Session, scenario: Scenario) -> Path:

@@ -11,6 +11,7 @@ import numpy as np
 from bench.data.graph import Graph
 from bench.errors import InputError
 from bench.experiments.estimates import check_count
+from bench.experiments.nameless_code import nameless_code
 from bench.experiments.study import Series, Study
 from bench.kinds import KINDS
 from bench.models.base import Model
@@ -49,6 +50,7 @@ def resolve_series(study: Study) -> list[ResolvedSeries]:
     for spec in study.models:
         model = find_model(spec.model)
         model.with_params(spec.set)
+        nameless_code(model)  # now, while its file is the one that was loaded
         varied = dict(map(model.instance.parameter, spec.vary))
         _check_shape(study, spec, varied)
         points = _design(varied, spec.design) if spec.design else _grid(spec, model.instance, varied)

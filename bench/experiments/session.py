@@ -21,6 +21,8 @@ from bench.execution.store import Store
 from bench.experiments.study import Study
 from bench.experiments.tuned import TunedValues
 
+_LONGEST_TIMEOUT = 100_000
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -35,6 +37,7 @@ class Setup:
     read: ReadOptions = field(default_factory=ReadOptions)
     command: str = "Python"
     quiet: bool = False
+    timeout: float | None = None  # seconds for one fit
 
 
 class Graphs:
@@ -104,12 +107,13 @@ class Session:
 def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
     messages = Messages(setup.quiet)
     _check_device(setup)
+    _check_timeout(setup)
     graphs = Graphs(setup.read, messages)
     for study in studies:
         graphs.of(study)
     out = setup.out or (SYNTHETIC if graphs.fell_back else LATEST)
     with ExitStack() as stack:
-        pool: Pool = LocalPool(setup.jobs)
+        pool: Pool = LocalPool(1 if setup.timeout and setup.jobs == 0 else setup.jobs)  # a timeout ends a process
         if setup.scheduler:
             from bench.execution.cluster import ClusterPool
 
@@ -117,7 +121,18 @@ def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
         stack.callback(pool.close)
         leaves_no_trace = setup.dry_run and not (out / STORE).exists()
         store = stack.enter_context(closing(Store(None)) if leaves_no_trace else open_folder(out))
-        yield Session(setup, out, graphs, store, pool, Runner(store, pool, messages), TunedValues(out), messages)
+        if store.newly_damaged:
+            for line in store.damage():
+                messages.say(line)
+        runner = Runner(store, pool, messages, setup.timeout)
+        yield Session(setup, out, graphs, store, pool, runner, TunedValues(out), messages)
+
+
+def _check_timeout(setup: Setup) -> None:
+    if setup.timeout is not None and not 0.001 <= setup.timeout <= _LONGEST_TIMEOUT:
+        raise InputError(f"--timeout takes from 0.001 to {_LONGEST_TIMEOUT:,} seconds, not {setup.timeout:g}.")
+    if setup.timeout and setup.scheduler:
+        raise InputError("--timeout ends a job by ending its worker, so it needs local ones. Leave --scheduler out.")
 
 
 def _check_device(setup: Setup) -> None:

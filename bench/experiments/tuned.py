@@ -6,6 +6,7 @@ from typing import Any
 
 from bench.data.graph import Attacked, Graph
 from bench.errors import InputError, reading
+from bench.experiments.nameless_code import nameless_code
 from bench.files import write
 from bench.hashing import digest
 from bench.models.base import Model
@@ -13,6 +14,7 @@ from bench.models.methods import Method
 from bench.shipped import TUNED
 
 FORMAT = 1
+STALE = "tuned on other code"
 
 
 def task_digest(model: Method[Model], graph: Graph, attacked: Attacked) -> str:
@@ -29,13 +31,23 @@ class TunedValues:
 
     def find(self, model: Method[Model], graph: Graph, attacked: Attacked) -> tuple[dict[str, Any], str]:
         """The values and where they come from: the output folder, the package, or the defaults."""
-        key = (model.name, task_digest(model, graph, attacked))
+        task, code = task_digest(model, graph, attacked), nameless_code(model)
         for source, entries in self._sources.items():
-            if key in entries:
+            entry = entries.get((model.name, task))
+            if code and not (entry and entry.get("code") == code):
+                renamed = (each for each in entries.values() if (each["task"], each.get("code")) == (task, code))
+                entry = next(renamed, entry)
+            if entry:
                 declared = model.instance.declared()  # the model may have lost a parameter since
-                values = {name: value for name, value in entries[key]["params"].items() if name in declared}
-                return values, f"{source} ({entries[key]['trials']} trials)"
+                values = {name: value for name, value in entry["params"].items() if name in declared}
+                return values, f"{source if entry.get('code', code) == code else STALE} ({entry['trials']} trials)"
         return {}, "default"
+
+    def merge(self, other: "TunedValues") -> None:
+        """Where both folders have values, those of the longer search stay."""
+        ours, theirs = self._sources["tuned here"], other._sources["tuned here"]
+        if new := [entry for key, entry in theirs.items() if key not in ours or entry["trials"] > ours[key]["trials"]]:
+            self.save(new)
 
     def save(self, new: list[dict[str, Any]]) -> None:
         entries = self._sources["tuned here"]

@@ -18,6 +18,7 @@ from bench.errors import InputError
 from bench.execution.fit_result import OK
 from bench.execution.jobs import FitJob
 from bench.experiments.estimates import Estimate, estimate
+from bench.experiments.nameless_code import nameless_code
 from bench.experiments.optuna_db import Space, finished_trial, open_optuna, open_study, search_distribution
 from bench.experiments.plan import Plan
 from bench.experiments.scenarios import Scenario, make_scenarios
@@ -178,8 +179,10 @@ def _choose(session: Session, search: _Search) -> dict[str, Any] | None:
         return None
     best = next(place for place, score in enumerate(scores) if score is not None and round(score, 6) == max(scored))
     accuracies = {"default_val_accuracy": scores[0] and round(scores[0], 6), "val_accuracy": max(scored)}
+    code = nameless_code(search.base.model)
     return search.where | {
         "task": search.task,
+        **({"code": code} if code else {}),
         "trials": len(search.trials),
         **accuracies,
         "params": finalists[best] | search.fixed,

@@ -6,6 +6,7 @@ from bench.analysis.intervals import difference
 from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
+from bench.report.marks import TuningSigns
 from bench.report.styles import Palette
 from bench.report.wording import (
     PAIRED,
@@ -21,7 +22,7 @@ from bench.report.wording import (
 
 def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
     cells, whole = with_panels(study.cells, by_rate=True), next(iter(study["lines"]))
-    rows, drawn = [], []
+    rows, drawn, signs = [], [], TuningSigns(cells)
     for panel, group in cells.groupby("panel", sort=False):
         reference, clear = finished(group[group.series == whole]), []
         for label, own in group.groupby("series", sort=False):
@@ -30,7 +31,7 @@ def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
                 {
                     "Data set": panel,
                     "Variant": label,
-                    "Test": accuracy_text(own),
+                    "Test": accuracy_text(own) + signs.of(own),
                     "Change": effect.text() if effect else "–",
                 }
             )
@@ -51,6 +52,7 @@ def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
         section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
     caption = (
         f"Test accuracy (%), mean ± standard deviation over {seeds_text(cells)}, and the change in points with "
-        f"{PAIRED}."
+        f"{PAIRED}.{signs.legend}"
     )
-    section.blocks.append(Table(study.name, caption, pd.DataFrame(rows), headline=True, folded=bool(drawn)))
+    table = Table(study.name, caption, pd.DataFrame(rows), headline=True, folded=bool(drawn), legend=signs.legend)
+    section.blocks.append(table)

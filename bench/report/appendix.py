@@ -12,6 +12,7 @@ from bench.report.wording import finished, listing, percent, points, seeds_text,
 from bench.terms import EVASION, PICKING_SEED, POISONING, PUBLISHED
 
 _WHEN = {POISONING: "before training", EVASION: "after training"}
+_PARAMETERS = ["Data set", "Model", "Code", "Rates", "Source", "Parameters"]
 
 
 def data_section(studies: Sequence[StudyResults]) -> Section:
@@ -119,6 +120,7 @@ def gaps(studies: Sequence[StudyResults]) -> list[dict[str, object]]:
 def provenance_section(studies: Sequence[StudyResults]) -> Section:
     runs = [
         {
+            "Run": run["id"],
             "Study": study.name,
             "Started": run["started"].replace("T", " ").replace("+00:00", " UTC"),
             "Command": run["command"],
@@ -142,9 +144,9 @@ def provenance_section(studies: Sequence[StudyResults]) -> Section:
                 )
                 hashes.append((name, what, entry["digest"], _settings(entry["provenance"])))
     cells = pd.concat(study.cells[study.cells.point == "{}"] for study in studies)
-    cells = cells.drop_duplicates(["dataset", "series", "params", "params_source", "rate"])
+    cells = cells.drop_duplicates(["dataset", "series", "code", "params", "params_source", "rate"])
     used = (
-        cells.groupby(["dataset", "series", "params_source", "params"], sort=False)
+        cells.groupby(["dataset", "series", "code", "params_source", "params"], sort=False)
         .rate.agg(lambda rates: ", ".join(map(percent, sorted(rates))))
         .reset_index()
     )
@@ -152,13 +154,21 @@ def provenance_section(studies: Sequence[StudyResults]) -> Section:
         study.cells[study.cells.point != "{}"].drop_duplicates(["dataset", "series", "rate"]) for study in studies
     )
     parameters = [
-        (row.dataset, row.series, row.rate, row.params_source, _settings(json.loads(str(row.params))))
+        (
+            row.dataset,
+            row.series,
+            str(row.code)[:12],
+            row.rate,
+            row.params_source,
+            _settings(json.loads(str(row.params))),
+        )
         for row in used.itertuples()
     ]
     parameters += [
         (
             row.dataset,
             row.series,
+            str(row.code)[:12],
             percent(row.rate),
             row.params_source,
             _settings(json.loads(str(row.params)) | dict.fromkeys(json.loads(str(row.point)), "swept")),
@@ -168,13 +178,13 @@ def provenance_section(studies: Sequence[StudyResults]) -> Section:
     tables = [
         Table(
             "runs",
-            "The commands behind this report. Code is a hash of the source that computes the results.",
+            "The commands behind this report. Code is a hash of this package's source; each model's is given below.",
             pd.DataFrame(runs),
         ),
         Table(
             "parameters",
-            "The parameters of every model, and where they came from.",
-            pd.DataFrame(parameters, columns=["Data set", "Model", "Rates", "Source", "Parameters"]).drop_duplicates(),
+            "The code and the parameters of every model, and where those came from.",
+            pd.DataFrame(parameters, columns=_PARAMETERS).drop_duplicates(),
             folded=True,
         ),
         Table(

@@ -31,12 +31,13 @@ class Assets:
         self._out, self._manifest = out, out / ".assets.json"
         self._before: dict[str, list[str]] = {}
         self._now: dict[str, list[str]] = {}
+        self._taken: set[tuple[type, str]] = set()
         with suppress(OSError, ValueError):
             self._before = json.loads(self._manifest.read_bytes())
 
     def files(self, block: Table | Figure) -> dict[str, tuple[str, str]]:
         """The file name and data URI of each form of a block, by suffix."""
-        name = safe_name(block.name)
+        name = self._free_name(block)
         if isinstance(block, Table):
             inputs = ""
             contents = {
@@ -55,6 +56,15 @@ class Assets:
             self._now[relative] = [inputs, digest(content)]
             result[path.suffix] = (path.name, f"data:{_TYPES[path.suffix]};base64,{base64.b64encode(content).decode()}")
         return result
+
+    def _free_name(self, block: Table | Figure) -> str:
+        """Names are joined from users' words, so two can coincide; some file systems ignore their case too."""
+        name, number = safe_name(block.name), 1
+        while (type(block), name.lower()) in self._taken:
+            number += 1
+            name = f"{safe_name(block.name)}-{number}"
+        self._taken.add((type(block), name.lower()))
+        return name
 
     def _unchanged(self, paths: list[str], inputs: str) -> dict[str, bytes]:
         contents = {path: (self._out / path).read_bytes() for path in paths if (self._out / path).is_file()}

@@ -17,6 +17,7 @@ class Table:
     marks: dict[tuple[int, int], str] = field(default_factory=dict)  # BEST or TIED, by row and column
     headline: bool = False  # the terminal shows it too
     folded: bool = False
+    legend: str = ""  # the part of its caption that explains signs in the cells
 
     @property
     def rows(self) -> list[list[tuple[str, str]]]:
@@ -31,7 +32,7 @@ class Table:
         """Which columns align to the right."""
         columns = (self.frame.iloc[:, place].astype(str) for place in range(self.frame.shape[1]))
         return [
-            bool(place and text.str.match(r"n/a$|(≤ )?[+-]?\d[\d.,%]*($|[ e][±\[(+-])").any())
+            bool(place and text.str.match(r"n/a$|(≤ )?[+-]?\d[\d.,%]*($|[†‡§¶]|[ e][±\[(+-])").any())
             for place, text in enumerate(columns)
         ]
 
@@ -56,3 +57,4 @@ class Section:
     blocks: list[Table | Figure] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
     coarse: bool = False
+    suffix: str = ""  # tells it from a later section of the same study

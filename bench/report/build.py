@@ -7,18 +7,19 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from bench.execution.results import StudyResults, current_results
-from bench.execution.store import Store
+from bench.execution.results import Results, StudyResults
 from bench.files import csv_text, safe_name, write
 from bench.report import appendix
 from bench.report.ablation import ablation
 from bench.report.assets import Assets
 from bench.report.audit import audit
 from bench.report.blocks import Figure, Section
+from bench.report.caveats import add_caveats
 from bench.report.claims import RULE, Claim, claims_table, judge_claims
 from bench.report.comparison import comparison
 from bench.report.importance import importance
 from bench.report.optimum import optimum
+from bench.report.set_aside import set_aside_section
 from bench.report.structure import structure
 from bench.report.styles import Palette
 from bench.report.sweeps import sweep
@@ -35,21 +36,23 @@ class Report:
     claims: list[Claim]
 
 
-def write_report(store: Store, out: Path) -> Report | None:
+def write_report(results: Results, out: Path) -> Report | None:
     """None if the store holds no study yet."""
-    if not (studies := current_results(store)):
+    if not (studies := results.studies):
         return None
     write(out / "results.csv", csv_text(pd.concat(study.table for study in studies)))
     palette, sections = Palette(studies), {}
     for study in studies:
         section = Section(
             f"study-{safe_name(study.name)}",
-            study["title"] or study.name,
+            (study["title"] or study["study"]) + study.suffix,
             study["description"],
             commands=[run["command"] for run in study.runs],
             coarse=study["coarse"],
+            suffix=study.suffix,
         )
         _KINDS[study["kind"]](section, study, palette)
+        add_caveats(section, study)
         sections[study.name] = section
     claims, assets = judge_claims(studies), Assets(out)
     environment = jinja2.Environment(
@@ -61,20 +64,23 @@ def write_report(store: Store, out: Path) -> Report | None:
     )
     environment.tests["figure"] = lambda block: isinstance(block, Figure)
     graphs = {name: graph for study in studies for name, graph in study.merged("graphs").items()}
+    set_aside = set_aside_section(results)
     page = environment.get_template("index.html").render(
         sections={name: section for name, section in sections.items() if section.blocks},
         appendix=[
             appendix.data_section(studies),
             appendix.protocol_section(studies),
             appendix.provenance_section(studies),
+            *([set_aside] if set_aside else []),
         ],
+        set_aside=set_aside,
         gaps=appendix.gaps(studies),
         claims=claims,
         claims_table=claims and claims_table(claims),
         rule=RULE,
         datasets=list(graphs),
         synthetic=[name for name, graph in graphs.items() if graph["synthetic"]],
-        warning=max(studies, key=lambda study: study["id"])["warning"],
+        warning=max(studies, key=lambda study: study["turn"])["warning"],
         files=assets.files,
     )
     write(out / "index.html", page)

@@ -42,7 +42,7 @@ def judge_claims(studies: Sequence[StudyResults]) -> list[Claim]:
         if (study := by_name.get(claim["study"])) is None:
             claims.append(Claim(claim["text"], None, "", []))
             continue
-        cells = finished(study.cells)
+        cells = finished(study.cells.assign(series=study.cells.stored_series))
         for column in ("attack", "split"):
             cells = cells[cells[column] == cells.groupby("dataset")[column].transform("first")]
         checks = check_claim(claim, cells)

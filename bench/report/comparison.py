@@ -9,7 +9,7 @@ from bench.analysis.intervals import difference
 from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
-from bench.report.marks import marks_text, ranked
+from bench.report.marks import TuningSigns, marks_text, ranked
 from bench.report.styles import Palette
 from bench.report.wording import (
     PAIRED,
@@ -84,13 +84,13 @@ def _published(study: StudyResults, done: pd.DataFrame, styles: plots.Styles) ->
     for entry in study["published"]:
         same = done[
             (done.dataset == entry["dataset"])
-            & (done.series == entry["model"])
+            & (done.stored_series == entry["model"])
             & (done.attack == "metattack-published")
         ]
         known = {float(rate): value for rate, value in entry["accuracy"].items() if float(rate) in set(same.rate)}
         if known:
             label = f"{entry['model']}, {entry['source']}"
-            styles[label] = styles[entry["model"]] | _REFERENCE_STYLES[sources.index(entry["source"]) % 2]
+            styles[label] = styles[same.series.iloc[0]] | _REFERENCE_STYLES[sources.index(entry["source"]) % 2]
             frames.append(
                 pd.DataFrame(
                     {"panel": same.panel.iloc[0], "series": label, "x": [100 * r for r in known], "y": known.values()}
@@ -101,11 +101,11 @@ def _published(study: StudyResults, done: pd.DataFrame, styles: plots.Styles) ->
 
 def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
     labels = list(dict.fromkeys(cells.series))
-    columns = {"Model": labels}
+    columns, signs = {"Model": labels}, TuningSigns(cells)
     marks: dict[tuple[int, int], str] = {}
     for place, (rate, at_rate) in enumerate(cells.groupby("rate"), 1):
         groups = [at_rate[at_rate.series == label] for label in labels]
-        columns[percent(rate)] = [accuracy_text(group) for group in groups]
+        columns[percent(rate)] = [accuracy_text(group) + signs.of(group) for group in groups]
         marks |= {(row, place): mark for row, mark in ranked(groups).items()}
     caption = (
         f"Test accuracy (%) on {panel} by perturbation rate: mean ± standard deviation over {seeds_text(cells)}. "
@@ -113,12 +113,13 @@ def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
     )
     if marks:
         caption += f" {marks_text(cells)}"
-    return Table(name, caption, pd.DataFrame(columns), marks)
+    return Table(name, caption + signs.legend, pd.DataFrame(columns), marks, legend=signs.legend)
 
 
 def attack_table(name: str, caption: str, cells: pd.DataFrame, with_marks: bool = False) -> Table:
     """A row for each attack and rate, and a column for each series."""
     labels = list(dict.fromkeys(cells.series))
+    signs = TuningSigns(cells)
     rows: list[list[str]] = []
     marks: dict[tuple[int, int], str] = {}
     clean = cells[cells.rate == 0].drop_duplicates(["split", "series", "seed"]).assign(attack="none")
@@ -126,8 +127,9 @@ def attack_table(name: str, caption: str, cells: pd.DataFrame, with_marks: bool 
         for rate, group in under.groupby("rate"):
             groups = [group[group.series == label] for label in labels]
             marks |= {(len(rows), 2 + place): mark for place, mark in ranked(groups if with_marks else []).items()}
-            rows.append([attack, percent(rate), *map(accuracy_text, groups)])
-    return Table(name, caption, pd.DataFrame(rows, columns=["Attack", "Rate", *labels]), marks)
+            rows.append([attack, percent(rate), *(accuracy_text(each) + signs.of(each) for each in groups)])
+    frame = pd.DataFrame(rows, columns=["Attack", "Rate", *labels])
+    return Table(name, caption + signs.legend, frame, marks, legend=signs.legend)
 
 
 def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:
@@ -146,16 +148,18 @@ def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:
 
 
 def _gains(name: str, done: pd.DataFrame, floors: list[str]) -> Table | None:
-    rows = []
+    rows, signs = [], TuningSigns(done[done.rate == done.groupby("panel").rate.transform("max")])
     for panel, group in done.groupby("panel", sort=False):
         top = group[group.rate == group.rate.max()]
         for label, own in top[~top.series.isin(floors)].groupby("series", sort=False):
-            effects = {f"Over {floor}": difference(own, top[top.series == floor]) for floor in floors}
+            effects = {floor: difference(own, top[top.series == floor]) for floor in floors}
             if any(effects.values()):
-                gains = {key: effect.text() if effect else "n/a" for key, effect in effects.items()}
-                rows.append({"Data set": panel, "Rate": percent(top.rate.iloc[0]), "Model": label, **gains})
+                row = {"Data set": panel, "Rate": percent(top.rate.iloc[0]), "Model": f"{label}{signs.of(own)}"}
+                for floor, effect in effects.items():
+                    row[f"Over {floor}"] = effect.text() + signs.of(top[top.series == floor]) if effect else "n/a"
+                rows.append(row)
     caption = (
         "What the edges are still worth at the highest rate: points of test accuracy over the floors, which use no "
-        f"edges, with {PAIRED}."
+        f"edges, with {PAIRED}.{signs.legend}"
     )
     return Table(f"{name}-gains", caption, pd.DataFrame(rows)) if rows else None

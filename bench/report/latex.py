@@ -10,6 +10,7 @@ _ESCAPES = str.maketrans(
         "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
         "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
         "≤": r"$\leq$", "±": r"$\pm$", "×": r"$\times$", "−": "$-$", "–": "--", "‖": r"$\|$", "₂": "$_2$", "\n": " ",
+        "†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}", "¶": r"\P{}", "“": "``", "”": "''",
     }
 )  # fmt: skip
 _MARKS = {BEST: r"\textbf{%s}", TIED: r"\underline{%s}", "": "%s"}

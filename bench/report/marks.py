@@ -1,4 +1,4 @@
-"""Which of a table's values is the best, and which cannot be told from it."""
+"""Which of a table's values is the best, which cannot be told from it, and which were tuned otherwise."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,8 @@ import pandas as pd
 from bench.analysis.intervals import difference
 from bench.report.blocks import BEST, TIED
 from bench.report.wording import PAIRED, finished
+
+_SIGNS = "†‡§¶"
 
 
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
@@ -26,3 +28,27 @@ def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
 def marks_text(cells: pd.DataFrame) -> str:
     where = " on at least one split" if cells.split.nunique() > 1 else ""
     return f"Bold is the best; underlined is not distinguishable from it{where}, by {PAIRED}."
+
+
+class TuningSigns:
+    """A sign for each source of parameters in a table but the commonest."""
+
+    def __init__(self, cells: pd.DataFrame) -> None:
+        counts = finished(cells).params_source.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        self._sources: list[str] = list(counts.index)
+        self._signs = {
+            source: _SIGNS[place % len(_SIGNS)] * (1 + place // len(_SIGNS))
+            for place, source in enumerate(self._sources[1:])
+        }
+
+    def of(self, cells: pd.DataFrame) -> str:
+        used = set(finished(cells).params_source)
+        return ",".join(sign for source, sign in self._signs.items() if source in used)
+
+    @property
+    def legend(self) -> str:
+        """To follow a caption; empty if all were tuned alike."""
+        if not self._signs:
+            return ""
+        signed = "; ".join(f"{sign} {source}" for source, sign in self._signs.items())
+        return f" Parameters: {self._sources[0]}, except {signed}."

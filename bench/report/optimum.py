@@ -7,6 +7,7 @@ from bench.analysis.sweeps import best_point, optimum_trend, resampled_optima, v
 from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
+from bench.report.marks import TuningSigns
 from bench.report.styles import Palette
 from bench.report.wording import accuracy_text, finished, percent, seeds_text, setting_text, value_text, with_panels
 
@@ -15,12 +16,14 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
     lines, rows = study.merged("lines"), []
     done = finished(with_panels(study.cells))
     done = done[[point != "{}" and not isinstance(value_of(point), str) for point in done.point]]
+    signs = TuningSigns(done)
     for (panel, label), group in done.groupby(["panel", "series"], sort=False):
         symbol = next(iter(lines[label]["varied"].values()))["symbol"]
         for rate, cells in group.groupby("rate"):
             low, high = np.quantile(resampled_optima(cells), [0.025, 0.975], method="nearest")
             best = cells[cells.point == best_point(cells)]
-            rows.append((panel, label, 100 * float(rate), value_of(best.point.iloc[0]), low, high, accuracy_text(best)))  # type: ignore[arg-type]
+            test = accuracy_text(best) + signs.of(best)
+            rows.append((panel, label, 100 * float(rate), value_of(best.point.iloc[0]), low, high, test))  # type: ignore[arg-type]
         if trend := optimum_trend(group):
             section.findings.append(
                 f"On {panel}, from the lowest rate to the highest, the best {symbol} changes by {trend.text(1, 2)}."
@@ -44,6 +47,8 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
         }
         caption = (
             f"The best {symbol} on validation, and its test accuracy (%): mean ± standard deviation over "
-            f"{seeds_text(done)}."
+            f"{seeds_text(done)}.{signs.legend}"
         )
-        section.blocks.append(Table(study.name, caption, pd.DataFrame(table), headline=True, folded=True))
+        section.blocks.append(
+            Table(study.name, caption, pd.DataFrame(table), headline=True, folded=True, legend=signs.legend)
+        )

@@ -77,4 +77,8 @@ def params_text(cells: pd.DataFrame) -> str:
     if (untuned == 1).all():
         return "default parameters"
     names = [f"“{label}”" + " in part" * int(share < 1) for label, share in untuned.items() if share]
-    return "tuned parameters" + f" (defaults for {listing(names)})" * bool(names)
+    exceptions = [f"defaults for {listing(names)}"] if names else []
+    tuned = done[done.params_source != "default"].groupby("params_source", sort=False).series
+    if tuned.ngroups > 1:
+        exceptions += [f"{source} for {listing(f'“{label}”' for label in labels)}" for source, labels in tuned]
+    return "tuned parameters" + f" ({'; '.join(exceptions)})" * bool(exceptions)

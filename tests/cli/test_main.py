@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -22,6 +23,9 @@ SWEEP = f"sensitivity --dataset {TINY} --param"
         ("run --dataset corra", "Did you mean 'cora'"),
         ("report", "no results in reports/latest"),
         (f"{RUN} --rate 25", "Did you mean 25%?"),
+        (f"{RUN} --rate 1", "Did you mean 1%?"),
+        (f"{RUN} --timeout 0", "--timeout takes from"),
+        (f"{RUN} --timeout 9 --scheduler tcp://127.0.0.1:1", "Leave --scheduler out"),
         (f"{RUN} --rate=-0.1", "from 0 to 100%"),
         (f"{RUN} --rate nan", "from 0 to 100%"),
         (f"{RUN} --rate lots", "not a number"),
@@ -89,6 +93,18 @@ def test_names_and_rates_are_taken_as_people_type_them(cli):
         "10%, 0.1,",
     )
     assert results()[["attack", "rate", "model"]].values.tolist() == [["dice", 0.1, "gcn"]]
+
+
+def test_a_rate_may_be_all_of_the_edges(cli):
+    cli(f"{RUN} --attack random --rate 100% --model gcn --set epochs=1 --seeds 1")
+    assert results().rate.tolist() == [1]
+
+
+def test_a_run_says_what_cleaning_found_and_that_a_rate_flips_nothing(cli, graph):
+    features, labels = np.tile(graph.features.toarray(), (2, 1)) * 1e6, np.tile(graph.labels, 2)
+    np.savez("g.npz", edges=np.transpose(graph.adjacency.nonzero()), node_features=features, node_labels=labels)
+    output = cli("run --dataset g.npz --attack dice --rate 0.1% --model gcn --set epochs=1 --seeds 1")
+    assert all(text in output for text in ("Dropped 150 nodes", "--scale-features", "0.1% rounds to no flips"))
 
 
 def test_list_shows_every_model_and_its_parameters(cli):

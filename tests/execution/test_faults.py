@@ -105,6 +105,22 @@ def test_ctrl_c_reports_what_is_there():
     assert_all_end(workers)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a process with its parent")
+def test_a_worker_that_hangs_in_native_code_dies_with_its_driver():
+    model = model_file("Path('hanging').touch(); sum(range(10**10))")
+    with start(f"run --dataset {TINY} --rate 0 --seeds 1 --jobs 1 --model {model}") as driver:
+        wait_until(Path("hanging").exists)
+        workers = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+    assert_all_end(workers)
+
+
+def test_nothing_is_said_to_be_kept_in_a_deleted_folder(cli):
+    model = model_file("import shutil; shutil.rmtree('out', True); return Fit(np.zeros(150))")
+    output = cli(f"run --dataset {TINY} --rate 0 --seeds 2 --out out --model {model}", status=1)
+    assert "was deleted or moved" in output and "is kept" not in output
+
+
 def test_a_full_disk_is_reported_and_loses_nothing(cli):
     import resource
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from bench.execution import jobs
 from bench.execution.folder import open_folder
-from bench.execution.store import FORMAT
+from bench.execution.schema import FORMAT
 from tests.helpers import TINY, model_file, query, results
 
 RUN = f"run --dataset {TINY} --attack dice --rate 0,0.1 --seeds 2"
@@ -66,10 +66,11 @@ def test_results_of_other_code_or_data_never_share_a_table(cli, monkeypatch):
         Path("g/nodes.csv").write_text("id,label,x\n" + "".join(f"{i},{i % 2},{i + seed}\n" for i in range(30)))
         Path("g/edges.csv").write_text("".join(f"{i},{i + 1}\n" for i in range(29)))
         cli(f"run --dataset g --model {model} --rate 0 --seeds 1 --set epochs=2")
-    assert results().model.tolist() == ["mlp"]
+    both = [["g (run 1)", "gcn"], ["g", "mlp"]]
+    assert results()[["dataset", "model"]].values.tolist() == both
     monkeypatch.setattr(jobs, "source_digest", lambda *_: "another")
     assert "Trained 1 fits" in cli("run --dataset g --model mlp --rate 0 --seeds 1 --set epochs=2")
-    assert results().model.tolist() == ["mlp"]
+    assert results()[["dataset", "model"]].values.tolist() == both
     assert query("reports/latest/results.db", "SELECT count(*) FROM fits") == [(3,)]
 
 
@@ -120,8 +121,9 @@ def truncate(path):
         ("results.db", lambda path: path.write_text("notes" * 99), "is damaged"),
         ("results.db", lambda path: query(path, f"PRAGMA user_version = {FORMAT + 1}"), "Upgrade"),
         ("results.db", lambda path: query(path, "PRAGMA application_id = 7"), "another program"),
+        ("results.db", lambda path: query(path, "ALTER TABLE fits RENAME nodes TO nodez"), "is damaged"),
         ("optuna.db", truncate, "is damaged"),
-        ("tuned.json", truncate, "cannot be read"),
+        ("tuned.json", truncate, "is truncated"),
         ("tuned.json", lambda path: path.write_text(json.dumps({"format": 2})), "newer"),
     ],
 )

@@ -1,0 +1,47 @@
+"""The `report` command."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.execution.edits import edit_report
+from bench.execution.folder import LATEST, STORE, find_results, open_folder
+from bench.execution.results import current_results
+from bench.execution.store import Store
+from bench.report.build import write_report
+from bench.report.set_aside import notices
+
+
+def redraw(
+    out: Path | None, merge: Sequence[Path], drop: Sequence[str], relabel: Sequence[str], restore: Sequence[str]
+) -> None:
+    folder = (out or LATEST) if merge else find_results(out)
+    for other in merge:
+        if not (other / STORE).is_file():
+            raise InputError(f"There are no results in {other}. --merge takes folders that were given as --out.")
+    with open_folder(folder) as store:
+        if merge:
+            _merge(store, folder, merge)
+        edit_report(store, drop, relabel, restore)
+        results = current_results(store)
+        for notice in notices(results):
+            print(notice, file=sys.stderr)
+        if not (written := write_report(results, folder)) and not merge:
+            raise InputError(f"{folder} holds no study yet. `run` or `sensitivity` makes one.")
+    if written:
+        print(f"Report: {written.page}")
+
+
+def _merge(store: Store, folder: Path, others: Sequence[Path]) -> None:
+    from bench.experiments.tuned import TunedValues  # it imports torch
+
+    with ExitStack() as stack:  # all are opened first, so that a bad one changes nothing
+        stores = [stack.enter_context(closing(Store(other / STORE, as_copy=True))) for other in others]
+        tuned, values = TunedValues(folder), [TunedValues(other) for other in others]
+        for other, theirs, their_values in zip(others, stores, values, strict=True):
+            tuned.merge(their_values)
+            print(f"Merged {other}: {store.merge(theirs)} new runs.", file=sys.stderr)
+            for line in theirs.damage():
+                print(f"{other}: {line}", file=sys.stderr)

@@ -1,0 +1,40 @@
+"""What a reader must know before trusting a section's numbers, whatever its kind."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from bench.analysis.majority import no_better_than_majority
+from bench.execution.results import StudyResults
+from bench.report.blocks import Section
+from bench.report.wording import finished, listing, percent, points
+from bench.terms import PICKING_SEED
+
+
+def add_caveats(section: Section, study: StudyResults) -> None:
+    if stale := stale_text(study):
+        section.warnings.append(stale)
+        # Tables and figures leave the page with their captions alone.
+        section.blocks = [dataclasses.replace(block, caption=f"{block.caption} {stale}") for block in section.blocks]
+    for dataset in study.cells.dataset.unique():
+        shown = set(study.cells.series[study.cells.dataset == dataset])
+        remarks = (entry for entry in study.listed("remarks", dataset) if entry["series"] in shown)
+        section.warnings += dict.fromkeys(f"On {dataset}, {entry['series']} {entry['text']}." for entry in remarks)
+        section.warnings += _majority(study, dataset)
+
+
+def stale_text(study: StudyResults) -> str:
+    if stale := listing(study.cells.series[study.cells.stale]):
+        return f"Stale: results of {stale} come from other code than its latest run used. Run them again."
+    return ""
+
+
+def _majority(study: StudyResults, dataset: str) -> Iterator[str]:
+    splits = (split for run in study.runs_on(dataset) for split in run["graphs"][dataset]["splits"].items())
+    shares = {name: about["majority"] for name, about in splits if "majority" in about}
+    cells = finished(study.cells[(study.cells.dataset == dataset) & (study.cells.seed != PICKING_SEED)])
+    weak = no_better_than_majority(cells, shares).groupby("series", sort=False).rate
+    if names := "; ".join(f"{label} at {listing(map(percent, sorted(rates)))}" for label, rates in weak):
+        yield (
+            f"On {dataset}, always guessing the majority class scores {listing(map(points, shares.values()))}%. "
+            f"No better, to within a point: {names}."
+        )

@@ -1,0 +1,9 @@
+import pytest
+
+from bench.report import assets
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Drawing is most of a small command's time."""
+    monkeypatch.setattr(assets, "_draw", lambda block: (b"", b""))
