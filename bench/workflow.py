@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,8 +15,9 @@ from bench.experiments.provenance import describe_attack
 from bench.experiments.scenarios import Scenario, attack_path, make_scenarios
 from bench.experiments.session import Setup, open_session
 from bench.experiments.study import Study
-from bench.report.build import Report, write_report
-from bench.report.set_aside import notices
+
+if TYPE_CHECKING:
+    from bench.report.build import Report
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class Summary:
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     failures: Sequence[str] = ()
     fits_trained: int = 0
-    report: Report | None = None
+    report: "Report | None" = None
     scenarios: Sequence[Scenario] = ()
     estimate: Estimate | None = None  # all that a dry run gives
 
 
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
+    from bench.report.build import write_report  # `attack` and `tune` are spared Matplotlib's second of imports
+    from bench.report.set_aside import notices
+
     with open_session(setup, studies) as session:
         plans = [make_plan(session, study) for study in studies]  # all first, so that bad input shows before any work
         fits, attacks = [fit.job for p in plans for fit in p.fits], [job for p in plans for job in p.attacks]

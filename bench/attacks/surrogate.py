@@ -30,7 +30,7 @@ class Surrogate:
         targets = np.eye(classes, dtype=inputs.dtype)[:, labels]
 
         # The state is H = B W₁ above W₂ᵀ, so that one update serves both.
-        state = np.vstack([inputs.T @ w1, w2.T])
+        state = np.ascontiguousarray(np.vstack([inputs.T @ w1, w2.T]))
         velocity, gradient = np.zeros_like(state), np.empty_like(state)
         self._errors, self._tape = np.empty((STEPS, classes, m), inputs.dtype), []
         for errors in self._errors:

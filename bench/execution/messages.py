@@ -32,7 +32,7 @@ class Messages:
             self._console.print(text, soft_wrap=True)
 
     @contextmanager
-    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+    def progress(self, title: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
         """A bar with the time left; in a log file, a line now and then."""
         columns = (
             TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TextColumn(unit),

@@ -72,15 +72,17 @@ class Runner:
         for key in largest.keys() & self.failures.keys():
             results[key] = dataclasses.replace(results[key], status=FAILED, error=self.failures[key])
 
-        def left(job: AttackJob) -> int:
+        def left(job: AttackJob) -> float:
+            """In estimated seconds, since one attack's flips may cost a thousand times another's."""
             result = results[job.key]
             is_over = result.status != OK or result.served >= job.budget
-            return 0 if is_over else max(1, round(job.budget * (1 - result.progress.done)))
+            return 0 if is_over else max(1e-6, job.cost.seconds * (1 - result.progress.done))
 
         # The longest first, so that no worker ends up alone with one.
         if not (waiting := sorted(filter(left, largest.values()), key=lambda job: -job.cost.seconds)):
             return results
-        with self._messages.progress("Attacking", sum(map(left, waiting)), "flips") as advance:
+        total = sum(map(left, waiting))
+        with self._messages.progress("Attacking", 100, "percent") as advance:
 
             def finish(job: AttackJob, result: AttackResult | str) -> bool:
                 before = left(job)
@@ -94,7 +96,7 @@ class Runner:
                     self._store.save_attack(job.key, row)
                 elif result.status == FAILED:
                     self._failed(job, result.error)
-                advance(before - left(job))
+                advance(100.001 * (before - left(job)) / total)  # so that rounding cannot leave it at 99
                 return not left(job)
 
             timeout = self._timeout and _FITS_AN_ATTACK * self._timeout

@@ -183,3 +183,9 @@ def test_memory_does_not_grow_with_the_flips(graph, task):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] - held[5] < 100_000  # one step's tape alone is over 200 kB
+
+
+def test_one_training_node_is_enough():
+    features = np.random.default_rng(0).normal(size=(5, 12))
+    graph = bench.load_graph(np.eye(5, k=1), features=features, labels=np.array([0, 0, 0, 1, 1]))
+    assert count_flips(graph, bench.attack(graph, 0.25).adjacency) == 1
