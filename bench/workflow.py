@@ -1,9 +1,9 @@
 """What the commands and the Python API do: open a session, work, and write the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,7 +15,9 @@ from bench.experiments.provenance import describe_attack
 from bench.experiments.scenarios import Scenario, attack_path, make_scenarios
 from bench.experiments.session import Setup, open_session
 from bench.experiments.study import Study
-from bench.report.build import Report, write_report
+
+if TYPE_CHECKING:
+    from bench.report.build import Report
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,15 @@ class Summary:
     table: pd.DataFrame = field(default_factory=pd.DataFrame)
     failures: Sequence[str] = ()
     fits_trained: int = 0
-    report: Report | None = None
+    report: "Report | None" = None
     scenarios: Sequence[Scenario] = ()
     estimate: Estimate | None = None  # all that a dry run gives
 
 
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
+    from bench.report.build import write_report  # `attack` and `tune` are spared Matplotlib's second of imports
+    from bench.report.set_aside import notices
+
     with open_session(setup, studies) as session:
         plans = [make_plan(session, study) for study in studies]  # all first, so that bad input shows before any work
         fits, attacks = [fit.job for p in plans for fit in p.fits], [job for p in plans for job in p.attacks]
@@ -37,25 +42,32 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
         store, runner = session.store, session.runner
+        known = notices(current_results(store))
         try:
             for plan in plans:
                 before = runner.fits_done
                 execute(session, plan)
                 if runner.fits_done > before and plan is not plans[-1]:
-                    write_report(store, session.out)
+                    write_report(current_results(store), session.out)
                     session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
         except KeyboardInterrupt:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")
-            if report := write_report(store, session.out):
+            if report := write_report(current_results(store), session.out):
                 session.messages.say(f"Report so far: {report.page}")
             raise
         session.pool.close()
-        names = {study.name for study in studies}
-        tables = [results.table for results in current_results(store) if results.name in names]
+        results, names = current_results(store), {study.name for study in studies}
+        for notice in notices(results):
+            if notice not in known:
+                session.messages.say(notice)
+        asked = (
+            replace(each, cells=each.cells[~each.cells.namesake]) for each in results.studies if each.name in names
+        )
+        tables = [each.table for each in asked]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
         return Summary(
-            session.out, table, list(runner.failures.values()), runner.fits_done, write_report(store, session.out)
+            session.out, table, list(runner.failures.values()), runner.fits_done, write_report(results, session.out)
         )
 
 
