@@ -32,7 +32,7 @@ def _median_nodes(points: np.ndarray, neighbours: np.ndarray, shares: np.ndarray
     medians = np.empty(points.T.shape, np.int32)
     for coordinate, order in enumerate(np.argsort(np.ascontiguousarray(points.T))):
         ranks[order] = np.arange(size) << bits
-        keys = ranks.take(neighbours, mode="wrap")
+        keys: np.ndarray = ranks.take(neighbours, mode="wrap")
         keys |= units
         keys.sort()
         places = torch.searchsorted(torch.as_tensor(keys & (2**bits - 1)).cumsum_(1), halves)
