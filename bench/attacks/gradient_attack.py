@@ -17,18 +17,21 @@ from bench.models.fits import access, predictions_of
 from bench.models.params import param
 from bench.terms import FIRST_ATTACK_SEED, OWN_NETWORK, POISONING
 
+Judge = Callable[[sp.csr_array, int], np.ndarray]
+
 
 @dataclass(frozen=True)
 class GradientAttack(Attack):
     """Projected gradient ascent on the chance of each flip. A subclass says how the victim follows from the edges."""
 
     needs_target: ClassVar[bool] = True
+    judging_seeds: ClassVar[int] = 1  # on which tactics are compared; one training says too little
 
     iterations: int = param(60, at_least=1, help="steps of each tactic")
     warm_up: float = param(0.6, at_least=0, below=1, help="their share through a GCN, for a model that is slower")
     rate: float = param(1.0, above=0, help="a factor on the length of each step")
     scale: float = param(1.0, above=0, help="a factor on the margins in the loss")
-    block: int = param(20_000, at_least=100, help="new pairs in each step; at least 20 for each flip")
+    block: int = param(20_000, at_least=100, help="new pairs in each step; at least 8 for each flip")
     samples: int = param(4, at_least=1, help="roundings of each tactic's result, of which the strongest is kept")
     refresh: int = param(4, at_least=1, help="steps between looks at the defense's graph")
     knows_test_labels: bool = param(True, help="if false, it takes the clean model's predictions for them")
@@ -41,8 +44,8 @@ class GradientAttack(Attack):
         """Set up the victim: its own network, or a GCN on its defended graph."""
         raise NotImplementedError
 
-    def judge(self, task: AttackTask, victim: Victim) -> Callable[[sp.csr_array], np.ndarray]:
-        """The target's predictions under an attacked graph."""
+    def judge(self, task: AttackTask, victim: Victim) -> Judge:
+        """The target's predictions under an attacked graph, with a seed for any training."""
         raise NotImplementedError
 
     def can_aim_at(self, model: Model) -> bool:
@@ -63,15 +66,24 @@ class GradientAttack(Attack):
             search = self._search(task, tactics[number], self.seed * len(tactics) + number)
             while step < self.iterations:  # it pauses only between looks, so that the block is all of a search's state
                 done = number * self.iterations + step
-                state = vars(block) | {"step": np.array(done), "best": best, "right": np.array(fewest_right)}
+                state = vars(block) | {"step": np.array(done), "best": best, "right": fewest_right}
                 yield Progress(done=done / self.iterations / len(tactics), state=state, warnings=(*sorted(warnings),))
                 block, step = search.advance(block, step, self.refresh, warnings)
-            judge = self.judge(task, search.clean_victim)
-            for flips, adjacency in search.roundings(block, self.samples):
-                if (right := (judge(adjacency) == task.labels)[task.test].sum()) < fewest_right:
-                    best, fewest_right = flips, right
+            flips, right = self._strongest_rounding(task, search, block)
+            if right < fewest_right:
+                best, fewest_right = flips, np.array(right)
             block, step = Block(), 0
         yield Progress(best, 1, warnings=(*sorted(warnings),))
+
+    def _strongest_rounding(self, task: AttackTask, search: Search, block: Block) -> tuple[np.ndarray, int]:
+        """Its flips, and how many test nodes stay right over other seeds than the one that picked it."""
+        judge = self.judge(task, search.clean_victim)
+
+        def right(adjacency: sp.csr_array, seed: int) -> int:
+            return (judge(adjacency, seed) == task.labels)[task.test].sum()
+
+        flips, adjacency = min(search.roundings(block, self.samples), key=lambda rounding: right(rounding[1], 0))
+        return flips, sum(right(adjacency, 1 + seed) for seed in range(self.judging_seeds))
 
     def _with_labels(self, task: AttackTask) -> AttackTask:
         if self.knows_test_labels:
@@ -96,7 +108,7 @@ class GradientAttack(Attack):
         return 0 if getattr(target, "only_propagates", False) else int(self.warm_up * self.iterations)
 
     def _fresh_pairs(self, budget: int) -> int:
-        return max(self.block, 20 * budget)
+        return max(self.block, 8 * budget)
 
     def search_cost(self, graph: Graph, budget: int, target: Model, passes: float, fits: float) -> Cost:
         """Of steps that each cost so many `passes` through the network, and of so many `fits` of the target."""

@@ -1,17 +1,16 @@
 """Meta-PGD (Mujkanovic et al., NeurIPS 2022)."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 import scipy.sparse as sp
 from torch import Tensor
 
 from bench.attacks.base import AttackTask
 from bench.attacks.candidates import Victim
-from bench.attacks.gradient_attack import GradientAttack
+from bench.attacks.gradient_attack import GradientAttack, Judge
 from bench.attacks.search import Look, Tactic
 from bench.data.defended import Defended
 from bench.data.graph import Graph, Split
@@ -25,19 +24,24 @@ from bench.sparse import Sparse
 from bench.terms import FIRST_ATTACK_SEED
 
 # The strongest against a model that learns slowly, one that learns fast, and one that adapts its graph.
-_LATE = Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1, misleads_validation=True)
+_LATE = Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1, validation=1)
 _EARLY = Tactic(rate=0.1, momentum=0.6, scales=(1, 4), sharpening=0.1, at_checkpoint=True)
-_SAMPLED = Tactic(rate=0.07, momentum=0.8, scales=(2, 4), sampled=True, at_checkpoint=True)
+_SAMPLED = (
+    Tactic(rate=0.07, momentum=0.8, scales=(2, 4), sampled=True, at_checkpoint=True),
+    Tactic(rate=0.05, momentum=0.8, scales=(2, 4), sampled=True, at_checkpoint=True, validation=1),
+)
 
 
 @dataclass(frozen=True)
 class MetaPGD(GradientAttack):
     """Poisoning by projected gradient ascent through the model's own training, from a new seed in each step."""
 
+    judging_seeds: ClassVar[int] = 4
+
     epochs: int = param(25, at_least=1, help="of each unrolled training")
 
     def tactics(self, target: Any) -> Sequence[Tactic]:
-        return (_LATE, _EARLY, _SAMPLED) if is_defended(target) else (_LATE, _EARLY)
+        return (_LATE, _EARLY, *_SAMPLED) if is_defended(target) else (_LATE, _EARLY)
 
     def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:
         target: Any = task.target
@@ -59,11 +63,13 @@ class MetaPGD(GradientAttack):
 
         return look
 
-    def judge(self, task: AttackTask, victim: Victim) -> Callable[[sp.csr_array], np.ndarray]:
+    def judge(self, task: AttackTask, victim: Victim) -> Judge:
         target: Any = task.target
-        return lambda adjacency: predictions_of(task.fit(target, adjacency, FIRST_ATTACK_SEED), task)
+        return lambda adjacency, seed: predictions_of(task.fit(target, adjacency, FIRST_ATTACK_SEED + seed), task)
 
     def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
         assert target is not None
         looks = self.iterations / self.refresh * is_defended(target)
-        return self.search_cost(graph, budget, target, passes=4 * self.epochs, fits=self.samples + looks / 2)
+        return self.search_cost(
+            graph, budget, target, passes=4 * self.epochs, fits=self.samples + self.judging_seeds + looks
+        )

@@ -1,17 +1,15 @@
 """PRBCD (Geisler et al., NeurIPS 2021)."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-import scipy.sparse as sp
 import torch
 
 from bench.attacks.base import AttackTask
 from bench.attacks.candidates import Victim
-from bench.attacks.gradient_attack import GradientAttack
+from bench.attacks.gradient_attack import GradientAttack, Judge
 from bench.attacks.search import Look, Tactic
 from bench.data.defended import Defended
 from bench.data.graph import Graph, Split
@@ -45,8 +43,8 @@ class PRBCD(GradientAttack):
         victim = Victim(lambda edges, seed: predict(edges, features), predict.defended, only_propagates)
         return lambda adjacency, seed: victim
 
-    def judge(self, task: AttackTask, victim: Victim) -> Callable[[sp.csr_array], np.ndarray]:
-        return torch.no_grad()(lambda adjacency: victim.logits(Edges.of(adjacency), 0).argmax(1).numpy())
+    def judge(self, task: AttackTask, victim: Victim) -> Judge:
+        return torch.no_grad()(lambda adjacency, seed: victim.logits(Edges.of(adjacency), 0).argmax(1).numpy())
 
     def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
         assert target is not None

@@ -30,7 +30,7 @@ class Tactic:
     sharpening: float = 0.0  # of the last step; the first has none
     sampled: bool = False  # whether the gradient is taken at flips drawn from the chances, or at the chances
     at_checkpoint: bool = False  # whether an unrolled training ends at its best epoch on validation, or at its last
-    misleads_validation: bool = False  # whether the nodes that choose the checkpoint count in the loss too
+    validation: float = 0.0  # the weight in the loss of each node that chooses the checkpoint; a test node has 1
 
 
 class Search:
@@ -41,7 +41,10 @@ class Search:
         self._task, self._tactic, self._fresh, self._seed = task, tactic, fresh, seed
         self._looks = [look for look, _ in looks]
         self._phases = [phase for phase, (_, steps) in enumerate(looks) for _ in range(steps)]
-        self._nodes = np.concatenate([task.test, task.val]) if tactic.misleads_validation else task.test
+        self._nodes = np.concatenate([task.test, task.val]) if tactic.validation else task.test
+        self._weights = torch.as_tensor(
+            np.where(np.isin(self._nodes, task.test), 1, tactic.validation), dtype=torch.float32
+        )
         clean = [look(task.adjacency, self._training_seed(0)) for look in self._looks]
         with torch.no_grad():
             logits = [victim.logits(Edges.of(task.adjacency), self._training_seed(0)) for victim in clean]
@@ -89,7 +92,7 @@ class Search:
 
     def _loss(self, victim: Victim, seed: int, scale: float, edges: Edges) -> Tensor:
         """The mean tanh of the negative margins: no budget goes to nodes that are lost, or out of reach."""
-        return (-scale * self._margins(victim.logits(edges, seed))).tanh().mean()
+        return (-scale * self._margins(victim.logits(edges, seed))).tanh().mul(self._weights).mean()
 
     def _margins(self, logits: Tensor) -> Tensor:
         logits, labels = logits[self._nodes], torch.as_tensor(self._task.labels[self._nodes])[:, None]
