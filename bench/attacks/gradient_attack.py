@@ -13,7 +13,8 @@ from bench.attacks.projected import Block
 from bench.attacks.search import Look, Search, Tactic
 from bench.data.graph import UNLABELLED, Graph
 from bench.models.base import Cost, Model
-from bench.models.fits import access, predictions_of
+from bench.models.fits import access, is_closed_form, predictions_of
+from bench.models.gcn import Convolutional
 from bench.models.params import param
 from bench.terms import FIRST_ATTACK_SEED, OWN_NETWORK, POISONING
 
@@ -28,7 +29,7 @@ class GradientAttack(Attack):
     judging_seeds: ClassVar[int] = 1  # on which tactics are compared; one training says too little
 
     iterations: int = param(60, at_least=1, help="steps of each tactic")
-    warm_up: float = param(0.6, at_least=0, below=1, help="their share through a GCN, for a model that is slower")
+    warm_up: float = param(0.6, at_least=0, below=1, help="their share through a GCN, if the model is another network")
     rate: float = param(1.0, above=0, help="a factor on the length of each step")
     scale: float = param(1.0, above=0, help="a factor on the margins in the loss")
     block: int = param(20_000, at_least=100, help="new pairs in each step; at least 8 for each flip")
@@ -99,13 +100,14 @@ class GradientAttack(Attack):
         looks = [(self.look(task, is_gcn, tactic), steps) for is_gcn, steps in phases if steps]
         scales = (tactic.scales[0] * self.scale, tactic.scales[1] * self.scale)
         tactic = replace(tactic, rate=tactic.rate * self.rate, scales=scales)
-        return Search(task, tactic, looks, self._fresh_pairs(task.budget), seed, poisons=self.stage == POISONING)
+        poisons = self.stage == POISONING and not is_closed_form(task.target)
+        return Search(task, tactic, looks, self._fresh_pairs(task.budget), seed, poisons)
 
     def _steps_through_gcn(self, target: Model) -> int:
-        """A GCN's gradient to all pairs finds a start that the model's own, to a few at a time, would not."""
+        """The attack on a GCN is a start that other trained networks' own gradients do not find."""
         if access(target) != OWN_NETWORK:
             return self.iterations
-        return 0 if getattr(target, "only_propagates", False) else int(self.warm_up * self.iterations)
+        return 0 if isinstance(target, Convolutional) or is_closed_form(target) else int(self.warm_up * self.iterations)
 
     def _fresh_pairs(self, budget: int) -> int:
         return max(self.block, 8 * budget)

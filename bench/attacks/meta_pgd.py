@@ -16,7 +16,7 @@ from bench.data.defended import Defended
 from bench.data.graph import Graph, Split
 from bench.models.base import Cost, Model
 from bench.models.edges import Edges
-from bench.models.fits import is_defended, predictions_of
+from bench.models.fits import is_closed_form, is_defended, predictions_of
 from bench.models.gcn import GCN
 from bench.models.params import param
 from bench.models.unrolling import Unrolling, unroll
@@ -30,6 +30,7 @@ _SAMPLED = (
     Tactic(rate=0.07, momentum=0.8, scales=(2, 4), sampled=True, at_checkpoint=True),
     Tactic(rate=0.05, momentum=0.8, scales=(2, 4), sampled=True, at_checkpoint=True, validation=1),
 )
+_STEEP = Tactic(rate=0.3, momentum=0.6, scales=(2, 12), sharpening=0.1)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class MetaPGD(GradientAttack):
     epochs: int = param(25, at_least=1, help="of each unrolled training")
 
     def tactics(self, target: Any) -> Sequence[Tactic]:
+        if is_closed_form(target):  # misled validation nodes would only teach it to distrust the edges
+            return (_EARLY, _STEEP)
         return (_LATE, _EARLY, *_SAMPLED) if is_defended(target) else (_LATE, _EARLY)
 
     def look(self, task: AttackTask, through_gcn: bool, tactic: Tactic) -> Look:

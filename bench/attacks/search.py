@@ -71,7 +71,7 @@ class Search:
             if not np.isfinite(gradient).all():
                 warnings.add(BROKEN_GRADIENT)
                 gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
-            elif not gradient.any():
+            elif step == self._phases.index(phase) and not gradient.any():  # later, it may have given up on edges
                 warnings.add(ZERO_GRADIENT)
             ascent = Ascent(budget, tactic.rate * (1 - share / 2), tactic.momentum, tactic.sharpening * share, size)
             block = ascent.step(block.on(keys), gradient)

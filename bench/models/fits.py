@@ -46,6 +46,11 @@ def is_defended(model: Model) -> bool:
     return callable(getattr(model, "defended", None))
 
 
+def is_closed_form(model: Model) -> bool:
+    """Whether it learns nothing through the edges, so that poisoning it is much like evading it."""
+    return isinstance(model, Neural) and model.epochs == 0
+
+
 def access(model: Model) -> str | None:
     """What a gradient attack can go through: its own network, a GCN on its defended graph, or nothing."""
     if not model.uses_edges:

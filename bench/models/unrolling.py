@@ -33,6 +33,7 @@ def unroll(model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrol
     if not how.epochs:  # a closed form
         weights, architecture = model.start(task, Noise(task.seed, "cpu"))
         return architecture(edges, features).logits(weights)
+    edges = model.prepared(edges)  # once, not in each epoch
     training = _Training(model, task, edges, features, how)
     trained = _Trained.apply(training, edges.weights, features.values)
     return training.network(edges, features).logits(training.split(trained))
