@@ -107,7 +107,8 @@ class GradientAttack(Attack):
         """The attack on a GCN is a start that other trained networks' own gradients do not find."""
         if access(target) != OWN_NETWORK:
             return self.iterations
-        return 0 if isinstance(target, Convolutional) or is_closed_form(target) else int(self.warm_up * self.iterations)
+        is_gcn = getattr(type(target), "start", None) is Convolutional.start
+        return 0 if is_gcn or is_closed_form(target) else int(self.warm_up * self.iterations)
 
     def _fresh_pairs(self, budget: int) -> int:
         return max(self.block, 8 * budget)
