@@ -52,7 +52,7 @@ seeds = 2
 params = "default"
 attacks = [
     "dice",
-    { attack = "meta-pgd", set = { iterations = 4, warm_up = 0, samples = 1, epochs = 8, block = 500 } },
+    { attack = "meta-pgd", set = { iterations = 14, warm_up = 0, samples = 1, epochs = 8, block = 500 } },
     { attack = "prbcd", set = { iterations = 8, warm_up = 0, samples = 1, block = 500 } },
 ]
 """
