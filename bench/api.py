@@ -1,10 +1,12 @@
 """The Python interface. `bench` exports all of it."""
 
+import dataclasses
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -30,6 +32,7 @@ ModelLike = str | Model | type[Model] | type[torch.nn.Module]
 AttackLike = str | Path | Attack | type[Attack]
 GraphLike = str | Path | Graph
 SplitLike = int | str | Path | Split
+TargetsLike = str | Path | Sequence[int | str] | np.ndarray
 
 
 def load_graph(
@@ -71,26 +74,32 @@ def load_graph(
 
 def attack(
     graph: Graph,
-    rate: float | str,
-    method: AttackLike = "metattack",
+    rate: float | str | None = None,
+    method: AttackLike | None = None,
     *,
     split: SplitLike | None = None,
     target: ModelLike | None = None,
     flips_per_step: int | None = None,
     set: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
+    budget: int | None = None,
+    targets: TargetsLike = (),
 ) -> Attacked:
-    """The graph's edges after an attack. `rate` is a share of the edges, as 0.1 or "10%".
+    """The graph after an attack. `rate` is a share of the edges, as 0.1 or "10%".
 
-    `method` is a name, a file, or an `Attack` class or instance. `target` is the model that an aimed attack goes
-    through; under evasion, as trained with seed 0. `set` is as `--set`. With `out`, the attack is stored there, and
-    resumes or is reused from there.
+    `method` is a name, a file, or an `Attack` class or instance; by default Metattack. `target` is the model that an
+    aimed attack goes through; under evasion, as trained with seed 0. `set` is as `--set`. With `out`, the attack is
+    stored there, and resumes or is reused from there. A targeted attack, by default Nettack, takes `budget` flips for
+    each of the nodes `targets` in place of a rate.
 
     Example: `bench.attack(graph, "5%", "meta-pgd", target="gcn", set={"meta-pgd.iterations": 20}).adjacency`
     """
+    if rate is None and budget is None:
+        raise InputError("Give rate=, a share of the edges, or budget=, the flips for each target.")
     overrides = Overrides(
-        [graph], _many(target), [method], _many(split), [rate], flips_per_step=flips_per_step, set=set or {}
-    )
+        [graph], _many(target), _many(method), _many(split), _many(rate), flips_per_step=flips_per_step, set=set or {},
+        budgets=_many(budget), targets=_targets(targets),
+    )  # fmt: skip
     with tempfile.TemporaryDirectory() as scratch:
         summary = workflow.make_attacks(attack_study(overrides), Setup(Path(out or scratch), jobs=0))
     if not summary.scenarios:
@@ -107,16 +116,17 @@ def fit(
     seed: int = 0,
     device: str = "cpu",
 ) -> Fit:
-    """Train one model in this process, on the attacked edges if there are any. Nothing is stored.
+    """Train one model in this process, on the attacked graph if there is one. Nothing is stored.
 
     The `Fit` has [n, classes] `scores`. The model keeps its parameters as they are, and never gets tuned ones.
 
     Example: `bench.fit("gcn", graph, attacked, seed=1).scores.argmax(1)`
     """
     chosen = attacked.split if attacked and split is None else find_split(graph, split)
-    if attacked and (attacked.split.digest != chosen.digest or attacked.adjacency.shape != graph.adjacency.shape):
+    if attacked and (not attacked.matches(chosen) or attacked.adjacency.shape != graph.adjacency.shape):
         raise InputError("This attack was aimed at another graph or split. Leave split= out to use its own.")
     instance = find_model(model).instance
+    graph = attacked.features_on(graph) if attacked else graph
     task = seeded(instance, Task.of(graph, chosen, (attacked or graph).adjacency, seed, device))
     result = alone(instance.fit, task)
     predictions_of(result, task)
@@ -142,6 +152,9 @@ def run(
     quiet: bool = False,
     shipped: bool = True,
     timeout: float | None = None,
+    budgets: int | Sequence[int] = (),
+    targets: TargetsLike = (),
+    metric: str = "accuracy",
 ) -> pd.DataFrame:
     """As `python -m bench run`: run a study, write the report, and return the study's rows of results.csv.
 
@@ -152,11 +165,17 @@ def run(
     """
     lists = [_many(given) for given in (datasets, models, attacks, splits, rates)]
     overrides = Overrides(*lists, seeds=seeds, params=params, set=set or {}, quick=quick, shipped=shipped)  # type: ignore[misc, arg-type]
+    overrides = dataclasses.replace(overrides, budgets=_many(budgets), targets=_targets(targets))
     studies = apply_overrides([find_study(study) if study else custom_study(overrides)], overrides)
     folder = Path(out) if out else None
-    setup = Setup(folder, jobs, scheduler, device, command="bench.run(…)", quiet=quiet, timeout=timeout)
+    setup = Setup(folder, jobs, scheduler, device, command="bench.run(…)", quiet=quiet, timeout=timeout, metric=metric)
     summary = workflow.run_studies(studies, setup)
     return summary.table
+
+
+def _targets(given: TargetsLike) -> list[Any]:
+    """A mask or a list of positions stays whole."""
+    return [given] if isinstance(given, str | Path) or len(given) else []
 
 
 def _many(given: Any) -> list[Any]:

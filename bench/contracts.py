@@ -15,8 +15,9 @@ from bench.data.catalogue import load_graph
 from bench.data.graph import Graph
 from bench.data.matrices import canonical, pairs_of
 from bench.data.splits import find_split
+from bench.data.targets import on_targets
 from bench.errors import InputError, NotApplicable
-from bench.execution.attacking import attack_task, checked_flips
+from bench.execution.attacking import attack_task, checked_changes
 from bench.execution.pools import alone
 from bench.models.base import Fit, Model, Task
 from bench.models.edges import Edges
@@ -25,7 +26,7 @@ from bench.models.gcn import GCN
 from bench.models.methods import Method
 from bench.models.registry import find_model
 from bench.sparse import Sparse
-from bench.terms import OWN_NETWORK
+from bench.terms import FEATURES, OWN_NETWORK, TARGETS
 
 _GRAPH = "csbm:nodes=150:features=60:classes=3:signal=0.8:homophily=0.95"
 _BUDGET = 12
@@ -140,16 +141,21 @@ def _flips(attack: Attack, graph: Graph, budget: int, pause: bool = False, cut: 
     target: Model | None = GCN(epochs=10) if attack.needs_target else None
     if target and not attack.can_aim_at(target):
         target = find_model("drop-train").instance
+    split, per_target = find_split(graph, 0), 0
+    if attack.scores == TARGETS:
+        split, per_target = on_targets(graph, split, [split.test[: min(budget, 4)]]), max(1, budget // 4)
     for is_last in [False] * pause + [True]:
-        task = attack_task(attack, graph, find_split(graph, 0), budget, target=target)
+        task = attack_task(attack, graph, split, budget, target=target, per_target=per_target)
         for step, latest in enumerate(attack.steps(task, progress)):
-            progress = dataclasses.replace(latest, flips=checked_flips(latest.flips, graph.adjacency))
+            progress = dataclasses.replace(latest, flips=checked_changes(attack, latest.flips, graph))
             if step == 1 and not is_last:
                 break
         if progress.done >= 1:
             break
     log = progress.flips
     _require(attack.nested or log.reached <= budget, f"it flips {log.reached} pairs with a budget of {budget}.")
+    if attack.changes == FEATURES:
+        return set(map(tuple, log.rows[:, 1:].tolist()))
     attacked = log.up_to_budget(min(budget, cut, log.reached)).apply(graph.adjacency)
     return set(map(tuple, pairs_of(canonical(attacked != graph.adjacency)).tolist()))
 

@@ -32,9 +32,10 @@ class Summary:
 
 
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
-    from bench.report.build import write_report  # `attack` and `tune` are spared Matplotlib's second of imports
+    from bench.report.build import find_metric, write_report  # `attack` and `tune` are spared Matplotlib's imports
     from bench.report.set_aside import notices
 
+    metric = find_metric(setup.metric)
     with open_session(setup, studies) as session:
         plans = [make_plan(session, study) for study in studies]  # all first, so that bad input shows before any work
         fits, attacks = [fit.job for p in plans for fit in p.fits], [job for p in plans for job in p.attacks]
@@ -48,12 +49,12 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
                 before = runner.fits_done
                 execute(session, plan)
                 if runner.fits_done > before and plan is not plans[-1]:
-                    write_report(current_results(store), session.out)
+                    write_report(current_results(store), session.out, metric)
                     session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
         except KeyboardInterrupt:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")
-            if report := write_report(current_results(store), session.out):
+            if report := write_report(current_results(store), session.out, metric):
                 session.messages.say(f"Report so far: {report.page}")
             raise
         session.pool.close()
@@ -66,9 +67,8 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         )
         tables = [each.table for each in asked]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
-        return Summary(
-            session.out, table, list(runner.failures.values()), runner.fits_done, write_report(results, session.out)
-        )
+        report = write_report(results, session.out, metric)
+        return Summary(session.out, table, list(runner.failures.values()), runner.fits_done, report)
 
 
 def tune_models(study: Study, trials: int, setup: Setup) -> Summary:

@@ -8,7 +8,8 @@ import tempfile
 import time
 
 import bench
-from bench.data.catalogue import PAPER_GRAPHS, published_attack
+from bench.data.catalogue import PAPER_GRAPHS
+from bench.data.published import published_attack
 from bench.models.deeprobust_models import DeepRobustGAT, DeepRobustGCN
 
 

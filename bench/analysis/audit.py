@@ -28,14 +28,14 @@ class Standing:
 
 def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str, Any]]) -> list[Standing]:
     """In the study's order. The first attack is the standard one, and the best floor is RAUC's baseline."""
-    done = cells[cells.test_accuracy.notna()]
+    done = cells[cells.score.notna()]
     labels = [label for label in lines if label in set(done.series)]
     floors = [label for label in labels if lines[label]["floor"]]
     standard = done[(done.attack == cells.attack.iloc[0]) & (done.seed != PICKING_SEED)]
     stages = [stage for stage in (POISONING, EVASION) if stage == POISONING or stage in set(cells.stage)]
     worst = {stage: worst_case(done, stage, floors) for stage in stages}
     baseline = best_floor(done, floors)
-    baselines = done[done.series == baseline].groupby("split").test_accuracy.mean()
+    baselines = done[done.series == baseline].groupby("split").score.mean()
     result = []
     for label in labels:
         line, own = lines[label], cells[cells.series == label]
@@ -44,7 +44,7 @@ def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str
         own_worst = {stage: frame[frame.series == label] for stage, frame in worst.items()}
         ranked = {s: line["floor"] or was_attacked_directly(own, line.get("access"), aimed, found, s) for s in stages}
         areas = [
-            rauc(group.groupby("rate").test_accuracy.mean(), baselines.get(split, np.nan))
+            rauc(group.groupby("rate").score.mean(), baselines.get(split, np.nan))
             for split, group in own_worst[POISONING].groupby("split")
         ]
         # Format 1 recorded an attack's target by its model alone, and aimed at that model's first series.
@@ -61,4 +61,4 @@ def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str
 
 
 def mean_at(cells: pd.DataFrame, rate: float) -> float:
-    return cells.test_accuracy[cells.rate == rate].mean()
+    return cells.score[cells.rate == rate].mean()

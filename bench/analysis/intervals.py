@@ -16,6 +16,7 @@ class Effect:
     value: float
     low: float
     high: float
+    p: float = np.nan  # if it comes from a t-test
 
     @property
     def includes_zero(self) -> bool:
@@ -39,9 +40,10 @@ def array_in(packed: bytes, name: str) -> np.ndarray:
 
 
 def per_node(cells: pd.DataFrame, measure: str = "test") -> pd.DataFrame:
-    """[seeds, nodes] from one cell a seed: whether each `test` or `val` node is right, or a diagnostic."""
+    """[seeds, nodes]: whether each `test` or `val` node is right, or a diagnostic. A seed's repeats are averaged."""
     packed = cells.nodes if measure in ("test", "val") else cells.diagnostics
-    return pd.DataFrame(np.stack([array_in(each, measure) for each in packed]).astype(float), index=cells.seed)
+    values = pd.DataFrame(np.stack([array_in(each, measure) for each in packed]).astype(float), index=cells.seed)
+    return values if values.index.is_unique else values.groupby(level=0).mean()
 
 
 @lru_cache(maxsize=16)

@@ -30,7 +30,7 @@ def worst_case(cells: pd.DataFrame, stage: str = POISONING, floors: Collection[s
     is_fresh = (cells.seed != PICKING_SEED) & ((cells.stage == stage) | (cells.rate == 0) | cells.series.isin(floors))
     parts = [cells[:0].assign(cause_rate=0.0)]
     for (series, split), group in cells[is_fresh].groupby(["series", "split"], sort=False):
-        means = group.groupby(["rate", "attack"], sort=False).test_accuracy.mean().round(9)
+        means = group.groupby(["rate", "attack"], sort=False).score.mean().round(9)
         for budget in sorted(set(group.rate)):
             worst = means[means.index.get_level_values("rate") <= budget].idxmin()
             if (series, split, budget) in picked.index:
@@ -58,8 +58,8 @@ def rauc(accuracy: pd.Series, baseline: float) -> float:
 
 
 def variance_components(cells: pd.DataFrame) -> tuple[float, float]:
-    """Standard deviations of test accuracy between splits, with the seeds' share taken out, and between seeds."""
-    by_split = cells.groupby("split").test_accuracy
+    """Standard deviations of the score between splits, with the seeds' share taken out, and between seeds."""
+    by_split = cells.groupby("split").score
     seeds = by_split.var().mean()
     return np.sqrt(np.maximum(0, by_split.mean().var() - (seeds / by_split.count()).mean())), np.sqrt(seeds)
 

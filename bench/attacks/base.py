@@ -12,7 +12,7 @@ from bench.models.base import Cost, Fit, Model, Task
 from bench.models.configurable import Configurable
 from bench.models.fits import seeded
 from bench.models.params import Param
-from bench.terms import POISONING
+from bench.terms import EDGES, POISONING, TEST_NODES
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,9 +23,10 @@ class AttackTask(Task):
     """
 
     test: np.ndarray  # the nodes that will be scored
-    budget: int  # the most pairs of nodes that it may flip
+    budget: int  # the most pairs of nodes that it may flip, or entries of the features that it may change
     target: Model | None = None  # the model that it is aimed at, if it `needs_target`
     target_seed: int = 0  # under evasion, the seed of the trained model that will be scored
+    per_target: int = 0  # if it is targeted: `test` holds the targets, and `budget` is this many flips for each
 
     def for_model(self, model: Model, adjacency: Any = None, seed: int | None = None) -> Task:
         """What a model gets: copies, and never a test label."""
@@ -49,11 +50,12 @@ class Progress:
     done: float = 0.0  # the share of the work; at 1 the attack is over, even with flips to spare
     state: Mapping[str, np.ndarray] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # reasons to distrust its result
+    remark: str = ""  # how it went about it, if it has several ways
 
 
 @dataclass(frozen=True)
 class Attack(Configurable):
-    """An attack on the edges. Subclass it as a frozen dataclass, declare fields with `param`, write `perturb`.
+    """An attack on the graph. Subclass it as a frozen dataclass, declare fields with `param`, write `perturb`.
 
         @dataclass(frozen=True)
         class Star(bench.Attack):
@@ -64,6 +66,8 @@ class Attack(Configurable):
     """
 
     stage: ClassVar[str] = POISONING  # before training, or "evasion": on the trained model
+    changes: ClassVar[str] = EDGES  # or "features"
+    scores: ClassVar[str] = TEST_NODES  # or "targets", with a budget for each; or "either"
     needs_target: ClassVar[bool] = False  # if true, it runs once for each model that it `can_aim_at`
     nested: ClassVar[bool] = False  # if true, its first flips are its attack at a lower budget, so one run serves all
     if TYPE_CHECKING:  # a subclass may make it a parameter
@@ -74,7 +78,10 @@ class Attack(Configurable):
     seed: int = field(default=0, kw_only=True, metadata={"param": Param(0, at_least=0, below=2**32, help="its seed")})
 
     def perturb(self, task: AttackTask) -> Any:
-        """The attacked [n, n] adjacency, symmetric and of zeros and ones; or the [flips, 2] pairs to flip."""
+        """The attacked [n, n] adjacency, symmetric and of zeros and ones; or the [flips, 2] pairs to flip.
+
+        One that `changes` features returns the attacked [n, d] features.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define perturb(self, task).")
 
     def steps(self, task: AttackTask, last: Progress) -> Iterator[Progress]:

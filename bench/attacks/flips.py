@@ -1,5 +1,6 @@
 """The flips of an attack, in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,9 +12,18 @@ from bench.data.matrices import canonical, undirected
 
 @dataclass(frozen=True, eq=False)
 class FlipLog:
-    """Rows of (step, i, j) with i < j. A pair's second flip undoes its first."""
+    """Rows of (step, i, j) with i < j. A pair's second flip undoes its first.
+
+    Of an attack on the features: rows of (step, node, column), with the `values` that these entries take.
+    """
 
     rows: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    values: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+
+    @staticmethod
+    def of(pairs: np.ndarray, values: Sequence[float] | np.ndarray = ()) -> "FlipLog":
+        """With a step for each."""
+        return FlipLog(np.column_stack([np.arange(len(pairs)), pairs]).astype(np.int64), np.array(values, np.float32))
 
     @property
     def steps(self) -> int:
@@ -58,3 +68,9 @@ class FlipLog:
         keys, counts = np.unique(self._keys(), return_counts=True)
         first, second = np.divmod(keys[counts == 1], 1 << 32)
         return canonical(adjacency != undirected(first, second, adjacency.shape[0]))
+
+    def apply_to_features(self, features: sp.csr_array) -> sp.csr_array:
+        def at_entries(values: np.ndarray) -> sp.csr_array:
+            return sp.csr_array((values, tuple(self.rows[:, 1:].T)), features.shape)
+
+        return canonical(features - features.multiply(at_entries(np.ones_like(self.values))) + at_entries(self.values))

@@ -18,7 +18,7 @@ from bench.models.edges import Edges
 from bench.models.fits import is_defended, predictor_of
 from bench.models.gcn import GCN
 from bench.sparse import Sparse
-from bench.terms import EVASION
+from bench.terms import EITHER, EVASION
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class PRBCD(GradientAttack):
     """Evasion by projected gradient ascent through the trained model, on a block of pairs that is renewed."""
 
     stage: ClassVar[str] = EVASION
+    scores: ClassVar[str] = EITHER
 
     def tactics(self, target: Any) -> Sequence[Tactic]:
         return (Tactic(rate=0.3, momentum=0.6, scales=(1, 4), sharpening=0.1),)

@@ -1,6 +1,7 @@
 """Projected gradient ascent on the chances of flips. It knows nothing of graphs or models."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +21,9 @@ class Block:
         chances[places], velocity[places] = self.chances, self.velocity
         return Block(keys, chances, velocity)
 
+    def at(self, places: np.ndarray) -> "Block":
+        return Block(self.keys[places], self.chances[places], self.velocity[places])
+
 
 @dataclass(frozen=True)
 class Ascent:
@@ -36,6 +40,31 @@ class Ascent:
         wanted = block.chances * (1 + self.sharpening) + self.rate * velocity
         kept = np.sort(np.argsort(-wanted, kind="stable")[: self.size])
         return Block(block.keys[kept], project(wanted[kept], self.budget).astype(np.float32), velocity[kept])
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A budget for each group of candidates. One that is in no group is never flipped."""
+
+    each: int
+    groups: Callable[[np.ndarray], Sequence[np.ndarray]] = lambda keys: [np.arange(len(keys))]  # places among keys
+
+    def step(self, ascent: Ascent, block: Block, gradient: np.ndarray) -> Block:
+        groups = self.groups(block.keys)
+        own = replace(ascent, size=ascent.size // len(groups))
+        parts = [Block(), *(own.step(block.at(group), gradient[group]) for group in groups if len(group))]
+        joined = Block(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return joined.at(joined.keys.argsort(kind="stable"))
+
+    def sample(self, block: Block, rng: np.random.Generator, spend_all: bool = False) -> np.ndarray:
+        """A mask of candidates. A short search leaves some of the budget, unless it is to `spend_all`."""
+        drawn = np.zeros(len(block.keys), bool)
+        for group in self.groups(block.keys):
+            chances = block.chances[group]
+            if spend_all:
+                chances = (chances * max(1, self.each / (chances.sum() or 1))).clip(max=1)
+            drawn[group] = sample(chances, self.each, rng)
+        return drawn
 
 
 def project(values: np.ndarray, budget: float) -> np.ndarray:

@@ -3,8 +3,10 @@
 from bench.attacks.adaptive import Adaptive
 from bench.attacks.base import Attack
 from bench.attacks.dice import Dice
+from bench.attacks.features import Features
 from bench.attacks.meta_pgd import MetaPGD
 from bench.attacks.metattack import Metattack
+from bench.attacks.nettack import Nettack
 from bench.attacks.prbcd import PRBCD
 from bench.attacks.random_flips import RandomFlips
 from bench.models.methods import Registry
@@ -14,6 +16,8 @@ ATTACKS: dict[str, type[Attack]] = {
     "adaptive": Adaptive,
     "meta-pgd": MetaPGD,
     "prbcd": PRBCD,
+    "nettack": Nettack,
+    "features": Features,
     "dice": Dice,
     "random": RandomFlips,
 }

@@ -10,9 +10,10 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from bench.attacks.at_targets import CandidatesAtTargets, by_target
 from bench.attacks.base import AttackTask
 from bench.attacks.candidates import Candidates, Victim
-from bench.attacks.projected import Ascent, Block, sample
+from bench.attacks.projected import Allowance, Ascent, Block
 from bench.data.graph import UNLABELLED
 from bench.models.edges import Edges
 from bench.terms import FIRST_ATTACK_SEED
@@ -52,12 +53,16 @@ class Search:
         self.clean_victim, defended = clean[-1], clean[-1].defended
         taught = task.train if defended.labels is None else np.flatnonzero(defended.labels != UNLABELLED)
         self._candidates = Candidates(task.adjacency, taught if poisons else task.test, defended, fresh)
+        self._allowance = Allowance(task.budget)
+        if task.per_target:
+            self._candidates = CandidatesAtTargets(task, defended, fresh)
+            self._allowance = Allowance(task.per_target, partial(by_target, task))
 
     def advance(self, block: Block, first: int, count: int, warnings: set[str]) -> tuple[Block, int]:
         """Look at the victim once, and take up to `count` steps. Returns the block and the next step."""
-        tactic, budget, phase = self._tactic, self._task.budget, self._phases[first]
+        tactic, allowance, phase = self._tactic, self._allowance, self._phases[first]
         rng = np.random.default_rng([self._seed, first])
-        seen = self._candidates.graph(block.keys, sample(block.chances, budget, rng))
+        seen = self._candidates.graph(block.keys, allowance.sample(block, rng))
         victim = self._looks[phase](seen, self._training_seed(first))
         end = first + self._phases[first : first + count].count(phase)
         # A pair costs a model that only propagates next to nothing, and any other as much as an edge.
@@ -66,24 +71,23 @@ class Search:
             share, (low, high) = step / max(1, len(self._phases) - 1), tactic.scales
             scale = low * (high / low) ** share / self._spreads[phase]
             objective = partial(self._loss, victim, self._training_seed(step), scale)
-            at = sample(block.chances, budget, rng) if tactic.sampled else block.chances
+            at = allowance.sample(block, rng) if tactic.sampled else block.chances
             keys, gradient = self._candidates.gradient(objective, victim, block.keys, at, rng)
             if not np.isfinite(gradient).all():
                 warnings.add(BROKEN_GRADIENT)
                 gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
             elif step == self._phases.index(phase) and not gradient.any():  # later, it may have given up on edges
                 warnings.add(ZERO_GRADIENT)
-            ascent = Ascent(budget, tactic.rate * (1 - share / 2), tactic.momentum, tactic.sharpening * share, size)
-            block = ascent.step(block.on(keys), gradient)
+            rate = tactic.rate * (1 - share / 2)
+            ascent = Ascent(allowance.each, rate, tactic.momentum, tactic.sharpening * share, size)
+            block = allowance.step(ascent, block.on(keys), gradient)
         return block, end
 
     def roundings(self, block: Block, count: int) -> Iterator[tuple[np.ndarray, sp.csr_array]]:
         """[flips, 2] drawn from the chances, with the graph that they make."""
         rng = np.random.default_rng([self._seed, len(self._phases)])
-        spent = block.chances.sum()  # a short search leaves some of the budget
-        chances = (block.chances * max(1, self._task.budget / (spent or 1))).clip(max=1)
         for _ in range(count):
-            drawn = sample(chances, self._task.budget, rng)
+            drawn = self._allowance.sample(block, rng, spend_all=True)
             flips = np.column_stack(np.divmod(block.keys[drawn], self._task.n_nodes))
             yield flips, self._candidates.graph(block.keys, drawn)
 
@@ -95,5 +99,10 @@ class Search:
         return (-scale * self._margins(victim.logits(edges, seed))).tanh().mul(self._weights).mean()
 
     def _margins(self, logits: Tensor) -> Tensor:
-        logits, labels = logits[self._nodes], torch.as_tensor(self._task.labels[self._nodes])[:, None]
-        return logits.gather(1, labels)[:, 0] - logits.scatter(1, labels, -math.inf).amax(1)
+        return margins(logits[self._nodes], self._task.labels[self._nodes])
+
+
+def margins(logits: Tensor, labels: np.ndarray) -> Tensor:
+    """By how much each row's own class leads the best other."""
+    own = torch.as_tensor(labels)[:, None]
+    return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -math.inf).amax(1)

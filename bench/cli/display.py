@@ -14,6 +14,7 @@ from bench.data.attacked import count_flips
 from bench.data.graph import Attacked, Graph, Split
 from bench.report.blocks import BEST, TIED
 from bench.report.blocks import Table as Block
+from bench.report.wording import amount_text
 
 if TYPE_CHECKING:
     from bench.workflow import Summary
@@ -96,8 +97,9 @@ def attacks(summary: "Summary") -> int:
         print(summary.estimate)
         return 0
     columns = {"flips": "Flips", "added": "Added", "at_train": "At training nodes", "file": "File"}
-    rows = ([f"{100 * row['rate']:g}%", *(row[key] for key in columns)] for row in summary.table.to_dict("records"))
-    table(["Rate", *columns.values()], rows)
+    records = summary.table.to_dict("records")
+    rows = ([amount_text(row["rate"], row["budget"], row["changes"]), *map(row.get, columns)] for row in records)
+    table(["Budget", *columns.values()], rows)
     return _close(summary, f"Wrote {len(summary.table)} attacked graphs, each with its split.")
 
 

@@ -2,11 +2,12 @@
 
 from bench.attacks.registry import ATTACKS
 from bench.cli.display import table
-from bench.data.catalogue import GRAPHS, PUBLISHED
+from bench.data.catalogue import GRAPHS
 from bench.experiments.provenance import summary_of
 from bench.experiments.study import shipped_studies
 from bench.models.params import Param
 from bench.models.registry import MODELS
+from bench.terms import PUBLISHED, PUBLISHED_NETTACK
 
 
 def show() -> None:
@@ -16,6 +17,7 @@ def show() -> None:
     print(
         f"\nAttack {PUBLISHED}: The graphs that Jin et al. made with Metattack for the published splits, at 5 to 25%."
     )
+    print(f"Attack {PUBLISHED_NETTACK}: Those that they made with Nettack, with 1 to 5 flips for each target.")
     for name, attack in ATTACKS.items():
         settings = ((key, spec.default, spec.help) for key, spec in attack.settable().items())
         table(["Parameter", "Default", "Meaning"], settings, f"Attack {name}: {summary_of(attack)}")

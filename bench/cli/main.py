@@ -28,7 +28,8 @@ def run(
     quick: o.Quick = False, no_shipped: o.NoShipped = False,
     dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
     split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
-    flips_per_step: o.FlipsPerStep = None,
+    flips_per_step: o.FlipsPerStep = None, budget: o.Budget = None, targets: o.Targets = None,
+    metric: o.Metric = "accuracy",
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
     export: o.Export = False, dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
@@ -41,7 +42,7 @@ def run(
     from bench.experiments.overrides import apply_overrides, custom_study, paper_studies
     from bench.experiments.study import find_study
 
-    if not (all_ or study or dataset or model or attack or rate):
+    if not (all_ or study or dataset or model or attack or rate or budget or targets):
         raise InputError("Say what to run: --all, --study NAME, or --dataset and --model. `list` shows the names.")
     overrides = o.overrides(context.params)
     studies = (paper_studies() if all_ else []) + [find_study(name) for name in o.items(study)]
@@ -61,7 +62,8 @@ def sensitivity(
     quick: o.Quick = False,
     dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
     split: o.Split = None, seeds: o.Seeds = None, params: o.Params = None, set_: o.Set = None,
-    flips_per_step: o.FlipsPerStep = None,
+    flips_per_step: o.FlipsPerStep = None, budget: o.Budget = None, targets: o.Targets = None,
+    metric: o.Metric = "accuracy",
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
     export: o.Export = False, dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
@@ -84,6 +86,7 @@ def tune(
     trials: Annotated[int, o.option("Trials for each model, data set and rate. Default: 30.", "N")] = 30,
     dataset: o.Dataset = None, model: o.Model = None, attack: o.Attack = None, rate: o.Rate = None,
     split: o.Split = None, set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
+    budget: o.Budget = None, targets: o.Targets = None,
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None, device: o.Device = "cpu",
     dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
@@ -106,6 +109,7 @@ def attack(
     dataset: o.Dataset = None, attack: o.Attack = None, rate: o.Rate = None, split: o.Split = None,
     model: Annotated[o.Texts, o.option("The models that an aimed attack goes through.", "LIST")] = None,
     set_: o.Set = None, flips_per_step: o.FlipsPerStep = None,
+    budget: o.Budget = None, targets: o.Targets = None,
     out: o.Out = None, jobs: o.Jobs = None, scheduler: o.Scheduler = None,
     dry_run: o.DryRun = False, timeout: o.Timeout = None,
     id_column: o.IdColumn = None, label_column: o.LabelColumn = None, feature_columns: o.FeatureColumns = None,
@@ -128,12 +132,13 @@ def report(
     relabel: Annotated[o.Texts, o.option("Show a model under another label; repeatable.", "OLD=NEW")] = None,
     restore: Annotated[o.Texts, o.option("Undo --drop and --relabel for these names.", "LIST")] = None,
     merge: Annotated[o.Texts, o.option("Add the results of other folders, which stay as they are.", "LIST")] = None,
+    metric: o.Metric = "accuracy",
 ) -> int:
     """Redraw the report from stored results, without training."""
     from bench.cli.redraw import redraw
 
     others = [Path(folder).expanduser() for folder in o.items(merge)]
-    redraw(out and out.expanduser(), others, drop or (), relabel or (), restore or ())
+    redraw(out and out.expanduser(), others, drop or (), relabel or (), restore or (), metric)
     return 0
 
 
@@ -148,12 +153,13 @@ def data(
 ) -> int:  # fmt: skip
     """Fetch, clean and describe graphs."""
     from bench.cli import display
-    from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
-    from bench.data.splits import find_split
+    from bench.data.catalogue import PAPER_GRAPHS, load_graph
+    from bench.data.published import published_attacks
+    from bench.data.splits import find_split, find_splits
 
     for name in o.items(names) or PAPER_GRAPHS:
         graph = load_graph(name, o.read_options(context.params))
-        splits = [find_split(graph, given) for given in o.splits(split)] or [find_split(graph, None)]
+        splits = find_splits(graph, o.splits(split)) or [find_split(graph, None)]
         display.graph(graph, splits, published_attacks(graph))
         for warning in (warning for each in splits for warning in each.warnings):
             print(f"  {warning}")

@@ -24,7 +24,12 @@ Dataset = Annotated[Texts, option("Names or paths. Lists are comma-separated eve
 Model = Annotated[Texts, option("Names, file.py:Class or package.module:Class.", "LIST")]
 Attack = Annotated[Texts, option("Names, file.py:Class, or files of attacked graphs. `list` shows the names.", "LIST")]
 Rate = Annotated[Texts, option("Shares of the edges to flip: 0.25 or 25%.", "LIST")]
-Split = Annotated[Texts, option("Seeds for 10/10/80 splits, or files. Default: the graph's own, else 0.", "LIST")]
+Budget = Annotated[Texts, option("For a targeted attack, in place of --rate: flips for each target.", "LIST")]
+Targets = Annotated[Texts, option("Node ids, or a file of them. Default: test nodes of degree above 10.", "LIST")]
+Split = Annotated[
+    Texts, option("Seeds for 10/10/80 splits, files, or all of the graph's own. Default: its first, else 0.", "LIST")
+]
+Metric = Annotated[str, option("What the report shows: accuracy (the default), macro-f1 or roc-auc.", "NAME")]
 Seeds = Annotated[int | None, option("Run seeds 0 to N − 1.", "N")]
 Params = Annotated[str | None, option("tuned (where tuned values exist; the default) or default.", "KIND")]
 Set = Annotated[
@@ -41,7 +46,7 @@ Out = Annotated[Path | None, option("Where everything goes. Default: reports/lat
 Jobs = Annotated[int | None, option("Local workers. Default: all cores. 0 runs in this process.", "N", _WHERE, min=0)]
 Scheduler = Annotated[str | None, option("A Dask scheduler, tcp://HOST:PORT.", "ADDRESS", _WHERE)]
 Device = Annotated[str, option("cpu (the default) or cuda.", "NAME", _WHERE)]
-Export = Annotated[bool, option("Also write predictions and learned graphs.", None, _WHERE, "--export")]
+Export = Annotated[bool, option("Also write predictions, probabilities and learned graphs.", None, _WHERE, "--export")]
 DryRun = Annotated[bool, option("Only count the jobs and estimate the time.", None, _WHERE, "--dry-run")]
 Timeout = Annotated[float | None, option("Fail any fit that takes longer. Default: no limit.", "SECONDS", _WHERE)]
 
@@ -105,6 +110,8 @@ def overrides(given: dict[str, Any]) -> "Overrides":
         set=settings,
         quick=given.get("quick", False),
         shipped=not given.get("no_shipped"),
+        budgets=items(given["budget"]),
+        targets=items(given["targets"]),
     )
 
 
@@ -121,4 +128,5 @@ def setup(given: dict[str, Any], command: str) -> "Setup":
         read=read_options(given),
         command=command,
         timeout=given["timeout"],
+        metric=given.get("metric", "accuracy"),
     )

@@ -10,13 +10,19 @@ from bench.execution.edits import edit_report
 from bench.execution.folder import LATEST, STORE, find_results, open_folder
 from bench.execution.results import current_results
 from bench.execution.store import Store
-from bench.report.build import write_report
+from bench.report.build import find_metric, write_report
 from bench.report.set_aside import notices
 
 
 def redraw(
-    out: Path | None, merge: Sequence[Path], drop: Sequence[str], relabel: Sequence[str], restore: Sequence[str]
+    out: Path | None,
+    merge: Sequence[Path],
+    drop: Sequence[str],
+    relabel: Sequence[str],
+    restore: Sequence[str],
+    metric: str,
 ) -> None:
+    metric = find_metric(metric)
     folder = (out or LATEST) if merge else find_results(out)
     for other in merge:
         if not (other / STORE).is_file():
@@ -28,7 +34,7 @@ def redraw(
         results = current_results(store)
         for notice in notices(results):
             print(notice, file=sys.stderr)
-        if not (written := write_report(results, folder)) and not merge:
+        if not (written := write_report(results, folder, metric)) and not merge:
             raise InputError(f"{folder} holds no study yet. `run` or `sensitivity` makes one.")
     if written:
         print(f"Report: {written.page}")

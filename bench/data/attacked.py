@@ -1,9 +1,12 @@
 """Attacked graphs as files, and whether one belongs to a graph and a split."""
 
+import dataclasses
 import io
 import json
+import math
 import re
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +15,33 @@ import pooch
 import scipy.sparse as sp
 
 from bench.data.attacked_edges import attacked_edges, open_pairs, shared_edges
-from bench.data.catalogue import split_if_published
+from bench.data.attacked_features import attacked_features, features_key
 from bench.data.graph import Attacked, Graph, Split
 from bench.data.matrices import pairs_of
 from bench.data.notes import Notes, listed
+from bench.data.published import split_if_published
 from bench.data.readers.container import Container
 from bench.data.readers.files import ARRAY_SUFFIXES, open_arrays, refuse_pickle
 from bench.data.readers.mat import count_from_zero
-from bench.data.readers.parts import own_split
-from bench.data.split_files import part_files, read_split
+from bench.data.readers.parts import own_splits
+from bench.data.split_files import part_files, read_split, with_named_targets
 from bench.data.split_rules import checked_split
+from bench.data.targets import on_targets, targeted_rate
 from bench.errors import InputError, reading
 from bench.files import write
 from bench.hashing import digest
+from bench.terms import EDGES, FEATURES
 
-FORMAT = 1
+FORMAT = 2
+_PLAIN_FORMAT = 1  # that of a file with neither targets nor features, which every release reads
+# Files that differ only in a closing rate or seed, as in mine_0.05 and mine_0.1_7, make one curve.
+_RATE_AND_SEED = re.compile(r"([_-]?(\d*\.\d+%?|\d+%)(?=[_-]))?[_-]?((?<=[_-])seed[_-]?)?[\d.]+%?$", re.IGNORECASE)
 _ENOUGH_FLIPS = 10  # to tell where an attack was aimed
 
 
-def budget(graph: Graph, rate: float) -> int:
-    """The undirected pairs that an attack at this rate flips."""
-    return int(rate * graph.n_edges)
+def budget(graph: Graph, rate: float, changes: str = EDGES) -> int:
+    """The undirected pairs that an attack at this rate flips, or the entries of the features that it changes."""
+    return int(rate * (graph.n_feature_entries if changes == FEATURES else graph.n_edges))
 
 
 def count_flips(graph: Graph, adjacency: sp.csr_array) -> int:
@@ -43,7 +52,7 @@ def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
     """In SciPy's sparse format, with the split and the provenance beside the matrix."""
     matrix, split = attacked.adjacency, attacked.split
     provenance = attacked.provenance | {
-        "format": FORMAT,
+        "format": _PLAIN_FORMAT if attacked.budget is None and attacked.features is None else FORMAT,
         "dataset": graph.name,
         "clean_edges": digest(graph.adjacency),
         "attack": attacked.attack,
@@ -51,43 +60,83 @@ def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
         "flips": count_flips(graph, matrix),
         "split": split.name,
     }
+    more: dict[str, Any] = {}
+    if attacked.budget is not None:
+        provenance["budget"], more["attacked_test_nodes"] = attacked.budget, split.test
+    if attacked.features is not None:
+        more |= {
+            f"features_{part}": getattr(attacked.features, part) for part in ("data", "indices", "indptr", "shape")
+        }
     content = io.BytesIO()
     np.savez_compressed(
         content, format=b"csr", shape=matrix.shape, data=matrix.data, indices=matrix.indices,
         indptr=matrix.indptr, idx_train=split.train, idx_val=split.val, idx_test=split.test,
-        node_ids=graph.node_ids, provenance=json.dumps(provenance),
+        node_ids=graph.node_ids, provenance=json.dumps(provenance), **more,
     )  # fmt: skip
     write(path, content.getvalue())
 
 
-def read_attacked(path: Path, graph: Graph, split: Split | None = None) -> Attacked:
-    """An attacked adjacency of `graph`. It must have been aimed at `split`, as far as that can be known."""
+def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets: Sequence[Any] = ()) -> Attacked:
+    """Attacked edges or features of `graph`. They must have been aimed at `split`, as far as that can be known."""
     notes = Notes()
     with reading(path):
         container = _open(path, graph, notes)
         provenance = _provenance(container)
-        adjacency = attacked_edges(container, graph, notes)
-        if "clean_edges" not in provenance:
-            _check_overlap(adjacency, graph, notes)
-        elif provenance["clean_edges"] != digest(graph.adjacency):
-            raise InputError(f"it is an attack on {provenance.get('dataset')}, whose edges are not {graph.name}'s.")
+        adjacency, features = _edges_or_features(container, provenance, graph, notes)
         carried = _carried_split(path, container, provenance.get("split", path.stem), graph, notes)
-        if carried and split and split.digest != carried.digest:
-            raise InputError(f"it was aimed at another split than {split.name}. Leave --split out to use its own.")
-        if known := carried or split_if_published(graph, adjacency, split):
-            split = split or known
-        elif split := split or graph.split:
-            _check_aim(adjacency, graph, split, notes)
-        else:
+        aimed_at = carried or split_if_published(graph, adjacency, split)
+        if not (chosen := aimed_at or split or graph.split):
             raise InputError("it does not say which split it was aimed at. Give that split with --split FILE.")
+        if carried and split:
+            if not Attacked("", 0, adjacency, carried, budget=provenance.get("budget")).matches(split):
+                raise InputError(f"it was aimed at another split than {split.name}. Leave --split out to use its own.")
+            chosen = split
+        chosen = with_named_targets(chosen, container, graph)
+        name = f"{provenance.get('attack') or _RATE_AND_SEED.sub('', path.stem) or 'attack'} (file)"
+        flips = count_flips(graph, adjacency)
+        attacked = Attacked(name, _rate(flips, graph.n_edges), adjacency, chosen)
+        if features is not None:
+            if len(targets):
+                raise InputError("it changes features, which are scored on all test nodes. Leave --targets out.")
+            rate = _rate((features != graph.features).nnz, graph.n_feature_entries)
+            attacked = dataclasses.replace(attacked, rate=rate, features=features)
+        elif len(targets) or chosen.targets is not None:
+            _check_targets(adjacency, graph, chosen := on_targets(graph, chosen, targets), notes)
+            each = provenance.get("budget") if not len(targets) else None
+            each = math.ceil(flips / len(chosen.test)) if each is None else each
+            attacked = Attacked(name, targeted_rate(graph, chosen, each), adjacency, chosen, budget=each)
+        elif not aimed_at:
+            _check_aim(adjacency, graph, chosen, notes)
         if unused := [key for key in container.unused() if key != "node_ids"]:
             notes.warn(f"Not used: {listed(map(repr, unused))}.")
         origin = {"file": path.name, "sha256": pooch.file_hash(str(path))}
-    # Files that differ only in a closing number, as in mine_0.05 and mine_0.1, make one curve.
-    name = provenance.get("attack") or re.sub(r"[_-]?[\d.]+%?$", "", path.stem) or "attack"
-    rate = _rate(graph, count_flips(graph, adjacency))
     warnings = tuple(f"{path.name}: {line}" for line in notes.warnings)
-    return Attacked(f"{name} (file)", rate, adjacency, split, origin, warnings)
+    return dataclasses.replace(attacked, provenance=origin, warnings=warnings)
+
+
+def _edges_or_features(
+    container: Container, provenance: dict[str, Any], graph: Graph, notes: Notes
+) -> tuple[sp.csr_array, sp.csr_array | None]:
+    """Where a file has both, its features count only if its edges are the clean ones: scripts save them rescaled."""
+    key = features_key(container, graph)
+    has_edges = not key or any(other != key for role in ("flips", "edges") for other in container.keys_for(role))
+    adjacency = attacked_edges(container, graph, notes) if has_edges else graph.adjacency
+    if "clean_edges" not in provenance:
+        _check_overlap(adjacency, graph, notes)
+    elif provenance["clean_edges"] != digest(graph.adjacency):
+        raise InputError(f"it is an attack on {provenance.get('dataset')}, whose edges are not {graph.name}'s.")
+    if count_flips(graph, adjacency):
+        return adjacency, None
+    features = None
+    try:
+        features = attacked_features(container.take(key), graph, notes) if key else None
+    except InputError as error:
+        if not has_edges:
+            raise
+        notes.warn(f"Ignored {key!r}: {error}")
+    if features is None:
+        notes.warn(f"It flips nothing: these are the clean edges of {graph.name}.")
+    return adjacency, features
 
 
 def _open(path: Path, graph: Graph, notes: Notes) -> Container:
@@ -115,7 +164,7 @@ def _provenance(container: Container) -> dict[str, Any]:
 
 def _carried_split(path: Path, container: Container, name: str, graph: Graph, notes: Notes) -> Split | None:
     """The split in the file, or beside it as in NAME_idx_train.npy."""
-    if parts := own_split(container, graph.n_nodes, notes):
+    for parts in own_splits(container, graph.n_nodes, notes)[:1]:
         return checked_split(name, parts, graph.labels)
     for pattern, files in part_files(path.parent).items():
         if re.fullmatch(rf"{re.escape(path.stem)}[_.-](idx_)?\*(_idx)?\.npy", pattern):
@@ -132,8 +181,6 @@ def _check_overlap(adjacency: sp.csr_array, graph: Graph, notes: Notes) -> None:
         )
     if flips > graph.n_edges / 2:
         notes.warn(f"It flips {flips:,} pairs in a graph of {graph.n_edges:,} edges. Are its nodes in the same order?")
-    if not flips:
-        notes.warn(f"It flips nothing: these are the clean edges of {graph.name}.")
 
 
 def _check_aim(adjacency: sp.csr_array, graph: Graph, split: Split, notes: Notes) -> None:
@@ -147,12 +194,18 @@ def _check_aim(adjacency: sp.csr_array, graph: Graph, split: Split, notes: Notes
         notes.warn(
             f"Only {share:.0%} of its flips touch a training node of split {split.name} ({by_chance:.0%} would by "
             "chance), where nearly all of Metattack's do. If it was aimed at another split, it looks weaker than it "
-            "is: give that one with --split."
+            "is: give that one with --split. If it was aimed at chosen nodes, give them with --targets."
         )
 
 
-def _rate(graph: Graph, flips: int) -> float:
+def _check_targets(adjacency: sp.csr_array, graph: Graph, targeted: Split, notes: Notes) -> None:
+    flips = pairs_of(sp.csr_array(adjacency != graph.adjacency))
+    if len(flips) and (share := np.isin(flips, targeted.test).any(axis=1).mean()) < 0.5:
+        notes.warn(f"Only {share:.0%} of its flips touch one of the {len(targeted.test):,} targets. Are they its own?")
+
+
+def _rate(flips: int, whole: int) -> float:
     """The shortest decimal whose budget is this many flips."""
-    exact = flips / graph.n_edges
-    candidates = (round(exact + shift / graph.n_edges, digits) for digits in range(2, 9) for shift in (0, 0.5))
-    return next((rate for rate in candidates if budget(graph, rate) == flips), exact)
+    exact = flips / whole
+    candidates = (round(exact + shift / whole, digits) for digits in range(2, 9) for shift in (0, 0.5))
+    return next((rate for rate in candidates if int(rate * whole) == flips), exact)

@@ -50,8 +50,8 @@ def attacked_edges(container: Container, graph: Graph, notes: Notes) -> sp.csr_a
         return _from_pairs(key, as_pairs(given, key), graph, notes)
     if given.shape[0] != given.shape[1]:
         raise InputError(
-            f"its matrix of shape {given.shape} is not square, so it holds features rather than edges. "
-            "Give the attacked adjacency."
+            f"its matrix of shape {given.shape} is not square, so it holds no edges; nor has it the shape of the "
+            f"features of {graph.name}, {(graph.n_nodes, graph.n_features)}."
         )
     entries = sp.coo_array(given)
     if not np.isin(entries.data, (0, 1)).all():

@@ -1,99 +1,56 @@
-"""Graphs by name or path, and the published attacks on the paper's three."""
+"""Graphs by name or path."""
 
 import dataclasses
-from functools import cache
 from pathlib import Path
 
-import scipy.sparse as sp
-
 from bench.data import csbm
+from bench.data.cleaning import clean
 from bench.data.downloads import fetch, sources
-from bench.data.graph import Attacked, Graph, Split
-from bench.data.matrices import canonical
+from bench.data.graph import Graph
+from bench.data.planetoid import read_planetoid
+from bench.data.published import WITH_METATTACK, published_split
 from bench.data.raw import ReadOptions
 from bench.data.readers import read_graph
-from bench.data.split_files import read_split
-from bench.errors import InputError, unknown
-from bench.hashing import digest
-from bench.terms import PUBLISHED
+from bench.errors import unknown
 
 PAPER_GRAPHS = {
     "cora": "Citations among machine-learning papers (McCallum et al., 2000)",
     "citeseer": "Citations among computer-science papers (Sen et al., 2008)",
     "polblogs": "Links among political blogs, without features (Adamic and Glance, 2005)",
 }
-GRAPHS = PAPER_GRAPHS | {csbm.NAME: csbm.DESCRIPTION}
-PUBLISHED_RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
-_PUBLISHED_SPLIT = "published"
+# A path of the same name wins over these, since commands that were written before them meant the path.
+MORE_GRAPHS = {
+    "pubmed": "Citations among papers on diabetes (Namata et al., 2012)",
+    "chameleon": "Links among Wikipedia pages; heterophilous, without duplicates (Platonov et al., 2023)",
+    "squirrel": "The same, on another topic",
+    "actor": "Actors who share a Wikipedia page; heterophilous (Pei et al., 2020)",
+}
+GRAPHS = PAPER_GRAPHS | MORE_GRAPHS | {csbm.NAME: csbm.DESCRIPTION}
 
 
 def load_graph(source: str | Path, options: ReadOptions | None = None) -> Graph:
     options = options or ReadOptions()
-    name = source.strip().lower() if isinstance(source, str) else ""
-    if name in PAPER_GRAPHS:
-        cleaning = ReadOptions(keep_all_nodes=options.keep_all_nodes, scale_features=options.scale_features)
-        # What cleaning does to these is the field's convention, so it is noted but not warned of.
-        graph = dataclasses.replace(read_graph(fetch(sources()[f"{name}.npz"]), cleaning), warnings=())
-        if options.keep_all_nodes:  # the published split and attacks index the largest component
-            return graph
-        return dataclasses.replace(graph, split=_published_split(name, graph))
+    name, path = source.strip().lower() if isinstance(source, str) else "", Path(source).expanduser()
     if name.split(":")[0] == csbm.NAME:
         return csbm.from_name(name)
-    path = Path(source).expanduser()
+    if name in PAPER_GRAPHS or (name in MORE_GRAPHS and not may_hold_a_graph(path)):
+        return _named(name, ReadOptions(keep_all_nodes=options.keep_all_nodes, scale_features=options.scale_features))
     if not path.exists():
         raise unknown("data set", str(source), GRAPHS, ", or a path that exists")
     return read_graph(path, options)
 
 
-def has_published_attack(graph: Graph, split: Split) -> bool:
-    own = graph.split
-    return graph.name in PAPER_GRAPHS and own is not None and (own.name, own.digest) == (_PUBLISHED_SPLIT, split.digest)
+def may_hold_a_graph(path: Path) -> bool:
+    """Not the folder that --out pubmed makes."""
+    return path.exists() and not (path / "results.db").exists()
 
 
-def published_attack(graph: Graph, split: Split, rate: float) -> Attacked:
-    if not has_published_attack(graph, split):
-        raise InputError(
-            f"{PUBLISHED} exists only for the published splits of {', '.join(PAPER_GRAPHS)}, not for split "
-            f"{split.name} of {graph.name}. Use --attack metattack."
-        )
-    if rate not in PUBLISHED_RATES:
-        rates = ", ".join(f"{known:.0%}" for known in PUBLISHED_RATES)
-        raise InputError(f"{PUBLISHED} exists at {rates}, not at {100 * rate:g}%. Use --attack metattack.")
-    source = sources()[f"{graph.name}_meta_adj_{rate:g}.npz"]
-    provenance = {"file": source.name, "sha256": source.sha256}
-    return Attacked(PUBLISHED, rate, canonical(sp.load_npz(fetch(source))), split, provenance)
-
-
-def published_attacks(graph: Graph) -> list[Attacked]:
-    """At every rate; none if the graph has none."""
-    split = graph.split
-    return (
-        [published_attack(graph, split, rate) for rate in PUBLISHED_RATES]
-        if split and has_published_attack(graph, split)
-        else []
-    )
-
-
-def split_if_published(graph: Graph, adjacency: sp.csr_array, given: Split | None) -> Split | None:
-    """The split that a published attack was aimed at, whatever its file and the graph's are called. Else None."""
-    name = _fingerprints().get(("attack", digest(adjacency)))
-    if name is None:
-        return None
-    if _fingerprints().get(("graph", digest(graph.adjacency))) != name:
-        raise InputError(f"it is a published attack on {name}, and {graph.name} has other edges. Use --dataset {name}.")
-    if given is None:
-        return _published_split(name, graph)
-    if _fingerprints().get(("split", given.digest)) != name:
-        raise InputError(f"it was aimed at the published split of {name}, not at {given.name}. Leave --split out.")
-    return given
-
-
-def _published_split(name: str, graph: Graph) -> Split:
-    return read_split(fetch(sources()[f"{name}_prognn_splits.json"]), graph, _PUBLISHED_SPLIT)
-
-
-@cache
-def _fingerprints() -> dict[tuple[str, str], str]:
-    """The graph to which published edges and splits belong, by their kind and their digest."""
-    lines = (line.split() for line in Path(__file__).with_name("fingerprints.txt").read_text().splitlines())
-    return {(kind, fingerprint): name for name, kind, fingerprint in lines}
+def _named(name: str, cleaning: ReadOptions) -> Graph:
+    file = sources().get(f"{name}.npz") or sources().get(f"{name}_filtered.npz")
+    graph = read_graph(fetch(file), cleaning) if file else clean(name, read_planetoid(name), cleaning)
+    # What cleaning does to these is the field's convention, so it is noted but not warned of.
+    graph = dataclasses.replace(graph, name=name, warnings=())
+    # The published split and attacks index the largest component.
+    if name in WITH_METATTACK and (not cleaning.keep_all_nodes or name not in PAPER_GRAPHS):
+        return dataclasses.replace(graph, split=published_split(name, graph))
+    return graph

@@ -34,11 +34,11 @@ def clean(name: str, raw: Raw, options: ReadOptions) -> Graph:
         features = _scaled(features[kept], options.scale_features, notes)
     else:
         notes.warn("No features: models get identity features, and RGSLA compares adjacency rows.")
-    split = None if raw.split is None else _split(raw.split, size, kept, labels, notes)
+    splits = _splits(raw.splits, size, kept, labels, notes)
     return Graph(
-        name, canonical(adjacency[kept][:, kept]), features, labels, ids[kept], class_names, split,
-        notes=tuple(notes.lines), warnings=tuple(notes.warnings),
-        kept=np.isin(np.arange(size), kept) if len(kept) < size else None,
+        name, canonical(adjacency[kept][:, kept]), features, labels, ids[kept], class_names,
+        splits[0] if splits else None, notes=tuple(notes.lines), warnings=tuple(notes.warnings),
+        kept=np.isin(np.arange(size), kept) if len(kept) < size else None, more_splits=tuple(splits[1:]),
     )  # fmt: skip
 
 
@@ -120,14 +120,30 @@ def _component(adjacency: sp.csr_array, keep_all: bool, notes: Notes) -> np.ndar
     return np.arange(size) if keep_all else largest
 
 
-def _split(given: Sequence[np.ndarray], size: int, kept: np.ndarray, labels: np.ndarray, notes: Notes) -> Split:
+def _splits(
+    given: Sequence[Sequence[np.ndarray]], size: int, kept: np.ndarray, labels: np.ndarray, notes: Notes
+) -> list[Split]:
+    splits = [_split("own", first, size, kept, labels, notes) for first in given[:1]]
+    for number, parts in enumerate(given[1:], 1):
+        try:
+            splits.append(_split(f"own-{number}", parts, size, kept, labels, Notes()))
+        except InputError as error:
+            notes.warn(f"Left out split own-{number}: {error}")
+    if len(splits) > 1:
+        notes.add(f"It has {len(splits)} splits of its own. The first is the default, and --split all takes them all.")
+    return splits
+
+
+def _split(
+    name: str, given: Sequence[np.ndarray], size: int, kept: np.ndarray, labels: np.ndarray, notes: Notes
+) -> Split:
     for key, part in zip(KEYS, given, strict=True):
         for node in part[(part < 0) | (part >= size)][:1]:
             raise InputError(f"{key} holds {node}, but nodes run from 0 to {size - 1}.")
     parts = [np.flatnonzero(np.isin(kept, part) & (labels != UNLABELLED)) for part in given]
     if lost := sum(len(np.unique(part)) for part in given) - sum(map(len, parts)):
         notes.add(f"The graph's own split loses {lost:,} nodes that were dropped or have no label.")
-    return checked_split("own", parts, labels)
+    return checked_split(name, parts, labels)
 
 
 def _classes(raw: Raw, kept: np.ndarray, notes: Notes) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """A cleaned graph, a split of its nodes, and an attacked version of its edges."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,10 +24,14 @@ class Split:
     val: np.ndarray
     test: np.ndarray
     warnings: tuple[str, ...] = ()  # about how its file was read
+    targets: np.ndarray | None = None  # the test nodes that its file names for targeted attacks
 
     @cached_property
     def digest(self) -> str:
         return digest(self.train, self.val, self.test)
+
+    def with_targets(self, targets: np.ndarray | None) -> "Split":
+        return replace(self, targets=targets)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +53,7 @@ class Graph:
     synthetic: bool = False
     warnings: tuple[str, ...] = ()  # those of the notes that can change what a result means
     kept: np.ndarray | None = None  # a mask over the source's nodes, if cleaning dropped any
+    more_splits: tuple[Split, ...] = ()  # the source's own after the first
 
     @property
     def n_nodes(self) -> int:
@@ -83,9 +88,10 @@ class Graph:
 
 @dataclass(frozen=True, eq=False)
 class Attacked:
-    """The edges after an attack. They are only meaningful with the split that the attack was aimed at.
+    """A graph after an attack. It is only meaningful with the split that the attack was aimed at.
 
-    `attack` makes one, and `fit` and `run` take it. `adjacency` is [n, n]; `rate` is its budget over the clean edges.
+    `attack` makes one, and `fit` and `run` take it. `adjacency` is [n, n]; `rate` is its budget over the clean edges,
+    or over the non-zero entries if it has `features`.
     """
 
     attack: str
@@ -94,7 +100,23 @@ class Attacked:
     split: Split
     provenance: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # doubts that it belongs to this graph and split
+    budget: int | None = None  # flips for each target, if it is targeted; `split.test` then holds only the targets
+    features: sp.csr_array | None = None  # [n, d], if it changed these instead of the edges
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.adjacency, self.split.digest)
+        return digest(self.adjacency, self.split.digest, *[self.features] * (self.features is not None))
+
+    def reaches(self, uses_edges: bool) -> bool:
+        """Whether a model of this kind can tell it from the clean graph."""
+        return uses_edges or self.features is not None
+
+    def matches(self, split: Split) -> bool:
+        """Whether it was aimed at this split, or at targets among its test nodes."""
+        own = self.split
+        test = own.test if self.budget is not None and np.isin(own.test, split.test).all() else split.test
+        return own.digest == replace(split, test=test).digest
+
+    def features_on(self, graph: Graph) -> Graph:
+        """The graph with its clean edges, and the features that a model then gets."""
+        return graph if self.features is None else replace(graph, features=self.features)

@@ -36,7 +36,7 @@ class Raw:
     weights: np.ndarray | None = None
     node_ids: Sequence[Any] | None = None
     class_names: Sequence[Any] | None = None
-    split: Sequence[np.ndarray] | None = None  # training, validation and test positions
+    splits: Sequence[Sequence[np.ndarray]] = ()  # each has training, validation and test positions
     notes: Notes = field(default_factory=Notes)
 
 

@@ -23,14 +23,19 @@ from bench.data.readers.files import (
     refuse_pickle,
 )  # fmt: skip
 from bench.data.readers.mat import count_from_zero
-from bench.data.readers.parts import first_split
+from bench.data.readers.parts import stacked_splits
 from bench.data.split_rules import KEYS, checked_split
+from bench.data.targets import find_targets, listed_nodes
 from bench.errors import InputError, reading
 
 _PART_IN_NAME = re.compile(rf"(?<![a-z])({'|'.join(word for words in PARTS.values() for word in words)})(?![a-z])")
 
 
 def read_split(path: Path, graph: Graph, name: str | None = None) -> Split:
+    return read_splits(path, graph, name, only_first=True)[0]
+
+
+def read_splits(path: Path, graph: Graph, name: str | None = None, only_first: bool = False) -> list[Split]:
     """Masks, positions or node ids, in a file, in a folder of three, or in the three of which `path` is one."""
     notes = Notes()
     with reading(path):
@@ -41,10 +46,36 @@ def read_split(path: Path, graph: Graph, name: str | None = None) -> Split:
                 f"there is no list {KEYS[keys.index(None)]}; a split needs {', '.join(KEYS)}, or masks such as "
                 f"train_mask, or three files named so. It has {container}."
             )
-        parts = _positions({str(key): container.take(key) for key in keys}, graph, notes)
+        given = {str(key): container.take(key) for key in keys}
+        lists = {key: value for key, value in given.items() if _may_hold_ids(value)}
+        by_ids = any(isinstance(node, str) for nodes in lists.values() for node in nodes)
+        given |= {key: _look_up(key, nodes, graph) for key, nodes in lists.items()}
+        stack = stacked_splits(given, [graph.n_nodes, source_size(graph)])
+        if only_first and len(stack) > 1:
+            notes.add(f"Took the first of the file's {len(stack)} splits; {path.name}:all takes them all.")
+        splits = []
+        for number, parts in enumerate(stack[: 1 if only_first else None]):
+            own = (name or stem) + f"-{number}" * bool(number)
+            is_whole = _counts_the_whole_graph(parts, by_ids, graph, notes)
+            split = checked_split(own, _positions(parts, is_whole, graph, notes), graph.labels)
+            splits.append(with_named_targets(split, container, graph, is_whole))
         container.warn_of_unused(notes)
-        split = checked_split(name or stem, parts, graph.labels)
-    return dataclasses.replace(split, warnings=tuple(f"{path.name}: {line}" for line in notes.lines))
+    warnings = tuple(f"{path.name}: {line}" for line in dict.fromkeys(notes.lines))
+    return [dataclasses.replace(split, warnings=warnings) for split in splits]
+
+
+def with_named_targets(split: Split, container: Container, graph: Graph, is_whole: bool = False) -> Split:
+    """Their positions count the same nodes as the split's."""
+    if not (key := container.find("targets")):
+        return split
+    nodes: list[Any] = listed_nodes(container.take(key))
+    if (
+        is_whole
+        and graph.kept is not None
+        and all(type(node) is int and node in range(len(graph.kept)) for node in nodes)
+    ):
+        nodes = [node for node in after_cleaning(np.array(nodes, int), graph.kept).tolist() if node != DROPPED]
+    return split.with_targets(find_targets(graph, split, nodes)[0]) if nodes else split
 
 
 def part_files(folder: Path) -> dict[str, list[Path]]:
@@ -97,17 +128,15 @@ def _open_parts(files: list[Path]) -> Container:
     return Container(dict(zip(KEYS, stored.values(), strict=True)))
 
 
-def _positions(given: dict[str, Any], graph: Graph, notes: Notes) -> list[np.ndarray]:
-    """In the cleaned graph."""
-    lists = {key: value for key, value in given.items() if _may_hold_ids(value)}
-    names_nodes = any(isinstance(node, str) for nodes in lists.values() for node in nodes)
-    given = given | {key: _look_up(key, nodes, graph) for key, nodes in lists.items()}
-    parts = first_split(given, [graph.n_nodes, source_size(graph)], notes)
+def _counts_the_whole_graph(parts: list[np.ndarray], by_ids: bool, graph: Graph, notes: Notes) -> bool:
     if masks := [part for part in parts if part.dtype == bool]:
-        is_whole = len(masks[0]) > graph.n_nodes
-        parts = [np.flatnonzero(part) if part.dtype == bool else part for part in parts]
-    else:
-        is_whole = not names_nodes and count_the_whole_graph(np.concatenate(parts), graph, notes)
+        return len(masks[0]) > graph.n_nodes
+    return not by_ids and count_the_whole_graph(np.concatenate(parts), graph, notes)
+
+
+def _positions(parts: list[np.ndarray], is_whole: bool, graph: Graph, notes: Notes) -> list[np.ndarray]:
+    """In the cleaned graph."""
+    parts = [np.flatnonzero(part) if part.dtype == bool else part for part in parts]
     if graph.kept is None or not is_whole:
         return parts
     parts = [after_cleaning(part, graph.kept) for part in parts]

@@ -14,12 +14,14 @@ import torch
 
 from bench.attacks.base import Attack, AttackTask, Progress
 from bench.attacks.flips import FlipLog
+from bench.data.feature_bounds import FeatureBounds, changed_entries
 from bench.data.graph import Graph, Split
 from bench.data.matrices import canonical, pairs_of
 from bench.errors import NotApplicable
 from bench.execution.fit_result import FAILED, NOT_APPLICABLE, OK
 from bench.models.base import Model, Task
 from bench.models.fits import as_array
+from bench.terms import FEATURES
 
 _PAUSE_SECONDS = 3.0  # what a kill can lose, and how often progress shows
 
@@ -54,11 +56,13 @@ def run_attack(
     target_seed: int,
     budget: int,
     last: AttackResult,
+    per_target: int = 0,
 ) -> AttackResult:
     """Go on from `last` towards `budget` flips."""
     try:
         start, attack = time.monotonic(), load_attack()
-        task = attack_task(attack, graph, split, budget, target=load_target and load_target(), target_seed=target_seed)
+        aim = {"target": load_target and load_target(), "target_seed": target_seed, "per_target": per_target}
+        task = attack_task(attack, graph, split, budget, **aim)
         progress, deadline, paused = None, np.inf, False
         for step, progress in enumerate(attack.steps(task, last.progress)):
             now = time.monotonic()
@@ -68,10 +72,11 @@ def run_attack(
                 break
         if progress is None:
             raise BrokenRule("Its steps() yielded nothing.")
-        flips = checked_flips(progress.flips, graph.adjacency)
+        flips = checked_changes(attack, progress.flips, graph)
         # A step of several flips may pass the budget, which a nested attack's log is then cut to.
         if flips.reached > budget and not (attack.nested and isinstance(progress.flips, FlipLog)):
-            raise BrokenRule(f"It flips {flips.reached:,} pairs, but its budget is {budget:,}. Keep to task.budget.")
+            what = "changes {:,} entries" if attack.changes == FEATURES else "flips {:,} pairs"
+            raise BrokenRule(f"It {what.format(flips.reached)}, but its budget is {budget:,}. Keep to task.budget.")
         served = max(flips.reached * attack.nested, 0 if paused else budget)
         return AttackResult(dataclasses.replace(progress, flips=flips), served)
     except NotApplicable as reason:
@@ -82,8 +87,29 @@ def run_attack(
         return dataclasses.replace(last, status=FAILED, error=traceback.format_exc())
 
 
-def checked_flips(given: Any, clean: sp.csr_array) -> FlipLog:
-    """The flips in what an attack returned."""
+def checked_changes(attack: Attack, given: Any, graph: Graph) -> FlipLog:
+    """Those in what an attack returned."""
+    if attack.changes == FEATURES and graph.features is not None:
+        return _checked_features(given, graph.features)
+    return _checked_flips(given, graph.adjacency)
+
+
+def _checked_features(given: Any, clean: sp.csr_array) -> FlipLog:
+    if isinstance(given, FlipLog):
+        given = given.apply_to_features(clean)
+    array = given if sp.issparse(given) else as_array(given)
+    if array.shape != clean.shape:
+        raise BrokenRule(f"It must return {clean.shape} features, not {array.shape or type(given).__name__}.")
+    entries, old, new = changed_entries(clean, canonical(array))
+    for entry in np.flatnonzero(~FeatureBounds.of(clean).allow(entries[:, 1], old, new))[:1]:
+        raise BrokenRule(
+            f"It moves feature {entries[entry, 1]} of node {entries[entry, 0]} from {old[entry]:g} to {new[entry]:g}. "
+            "A binary feature may flip; any other may move by its column's standard deviation, within its range."
+        )
+    return FlipLog.of(entries, new)
+
+
+def _checked_flips(given: Any, clean: sp.csr_array) -> FlipLog:
     size = clean.shape[0]
     if isinstance(given, FlipLog):
         return given
@@ -95,7 +121,7 @@ def checked_flips(given: Any, clean: sp.csr_array) -> FlipLog:
     else:
         found = f"shape {array.shape}" if array.shape else type(given).__name__
         raise BrokenRule(f"It must return a ({size}, {size}) adjacency or (flips, 2) pairs of nodes, not {found}.")
-    return FlipLog(np.column_stack([np.arange(len(pairs)), pairs]).astype(np.int64))
+    return FlipLog.of(pairs)
 
 
 def _checked_adjacency(matrix: sp.csr_array) -> sp.csr_array:

@@ -86,7 +86,7 @@ def _checksum(values: list[Any]) -> int:
 
 
 def _is_readable(column: str, value: object) -> bool:
-    if not isinstance(value, bytes) or column == "flips":
+    if not isinstance(value, bytes) or column in ("flips", "moved"):
         return True
     try:
         if column in _PACKED:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.data.graph import Graph, Split
+from bench.execution.metrics import macro_f1
 
 OK, FAILED, NOT_APPLICABLE = "ok", "failed", "n/a"
 
@@ -22,14 +23,18 @@ class FitResult:
     learns_graph: bool = False
     nodes: bytes | None = None  # packed: predictions, and which validation and test nodes are right
     diagnostics: bytes | None = None  # packed, if asked for: see `diagnose`
-    learned: bytes | None = None  # packed, if asked for: the learned graph and feature weights
+    learned: bytes | None = None  # packed, if asked for: the probabilities, a learned graph and feature weights
+    macro_f1: float | None = None  # these two on the test nodes
+    roc_auc: float | None = None
+    peak_bytes: int | None = None  # if it was measured
 
 
 def scored(predictions: np.ndarray, graph: Graph, split: Split, seconds: float, **kept: Any) -> FitResult:
     right = predictions == graph.labels
     train, val, test = (float(right[nodes].mean()) for nodes in (split.train, split.val, split.test))
     nodes = pack({"predictions": predictions, "val": right[split.val], "test": right[split.test]})
-    return FitResult(OK, seconds, None, train, val, test, nodes=nodes, **kept)
+    f1 = macro_f1(graph.labels[split.test], predictions[split.test])
+    return FitResult(OK, seconds, None, train, val, test, nodes=nodes, macro_f1=f1, **kept)
 
 
 def pack(arrays: dict[str, Any]) -> bytes:

@@ -5,16 +5,18 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
-from bench.data.graph import Attacked, Graph
+from bench.data.graph import Attacked, Graph, Split
 from bench.data.matrices import canonical
 from bench.errors import NotApplicable
 from bench.execution.diagnostics import diagnose
 from bench.execution.fit_result import FAILED, NOT_APPLICABLE, FitResult, pack, scored
+from bench.execution.metrics import probabilities_of, roc_auc
 from bench.models.base import Fit, Model, Task
 from bench.models.edges import Edges
 from bench.models.fits import as_array, predictions_of, predictor_of, seeded
@@ -37,24 +39,29 @@ def run_fit(
         task = seeded(model, Task.of(graph, attacked.split, attacked.adjacency, seed, device))
         fit = model.fit(task)
         seconds = time.perf_counter() - start
-        predictions = predictions_of(fit, task)
+        predictions_of(fit, task)
         used = task.adjacency if fit.graph is None else _checked_graph(fit.graph, graph.n_nodes)
         weights = None if fit.feature_weights is None else as_array(fit.feature_weights).astype(np.float32).ravel()
         learned: dict[str, np.ndarray] = {}
         if fit.graph is not None or weights is not None:
             learned = {"data": used.data, "indices": used.indices, "indptr": used.indptr}
         learned |= {} if weights is None else {"feature_weights": weights}
-        return scored(
-            predictions, graph, attacked.split, seconds, learns_graph=bool(learned),
+        return _result(
+            fit, task, graph, attacked.split, seconds, learned if export else None, learns_graph=bool(learned),
             diagnostics=pack(diagnose(graph, attacked, used, weights)) if diagnostics else None,
-            learned=pack(learned) if export and learned else None,
         )  # fmt: skip
 
     return _guarded(work)
 
 
 def run_evasion(
-    graph: Graph, attacked: Attacked, load_model: Callable[[], Model], seed: int, device: str, clean_key: str
+    graph: Graph,
+    attacked: Attacked,
+    load_model: Callable[[], Model],
+    seed: int,
+    device: str,
+    export: bool,
+    clean_key: str,
 ) -> FitResult:
     """Evasion: train on the clean edges, and predict on the attacked ones."""
 
@@ -75,9 +82,22 @@ def run_evasion(
         changed = (graph.adjacency != attacked.adjacency).nnz > 0
         ignores_edges = pack({"ignores_edges": changed and torch.equal(clean, logits)})
         seconds = time.perf_counter() - start
-        return scored(predictions_of(Fit(logits), task), graph, attacked.split, seconds, diagnostics=ignores_edges)
+        exported: dict[str, np.ndarray] | None = {} if export else None
+        return _result(Fit(logits), task, graph, attacked.split, seconds, exported, diagnostics=ignores_edges)
 
     return _guarded(work)
+
+
+def _result(
+    fit: Fit, task: Task, graph: Graph, split: Split, seconds: float, exported: dict[str, Any] | None, **kept: Any
+) -> FitResult:
+    """The probabilities join what is `exported`, if anything is."""
+    predictions, probabilities = predictions_of(fit, task), probabilities_of(as_array(fit.scores))
+    if probabilities is not None:
+        kept["roc_auc"] = roc_auc(graph.labels[split.test], probabilities[split.test])
+    if exported is not None:
+        kept["learned"] = pack(exported | ({} if probabilities is None else {"probabilities": probabilities}))
+    return scored(predictions, graph, split, seconds, **kept)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,16 @@ def _with_drops(run: Run, cells: pd.DataFrame, edits: Mapping[str, Edit]) -> tup
     }
     own_code = {label: line.get("own_code") or "" for label, line in run["lines"].items()}
     added = {"study": run["study"], "own_code": cells.series.map(own_code), "dropped": ~cells.series.isin(lines)}
-    return run | {"lines": lines}, cells.assign(**added)
+    return run | {"lines": lines}, _with_files(run, cells.assign(**added))
+
+
+def _with_files(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
+    """Adds each attacked graph's `file`, and the `graphs` of all the files that the run had at its rate."""
+    files = {entry["digest"]: entry["provenance"].get("file") for entry in run["attacks"]}
+    file = cells.inputs.map(files).where(cells.rate > 0).fillna("").astype(str)
+    repeats = cells[file != ""].groupby(["dataset", "attack", "rate", "split"]).inputs
+    graphs = repeats.transform(lambda inputs: "".join(sorted(set(inputs))))
+    return cells.assign(file=file, graphs=graphs.reindex(cells.index).fillna(cells.inputs))
 
 
 def _renamed(

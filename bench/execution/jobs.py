@@ -10,12 +10,13 @@ from bench.attacks.registry import ATTACKS
 from bench.data.graph import Attacked, Graph, Split
 from bench.execution.attacking import AttackResult, run_attack
 from bench.execution.fitting import run_evasion, run_fit
+from bench.execution.measuring import with_peak_memory
 from bench.hashing import digest
 from bench.models.base import Cost, Model
 from bench.models.methods import Method
 from bench.models.registry import MODELS
 from bench.sources import source_digest
-from bench.terms import EVASION, POISONING
+from bench.terms import EVASION, POISONING, flips_a_target
 
 Call = tuple[Any, ...]  # a function, then its arguments
 
@@ -43,10 +44,14 @@ class FitJob:
     def evades(self) -> bool:
         return self.stage == EVASION and self.attacked.rate > 0 and self.model.instance.uses_edges
 
+    @property
+    def is_reached(self) -> bool:
+        return self.attacked.reaches(self.model.instance.uses_edges)
+
     @cached_property
     def key(self) -> str:
         model, code = self.model.instance, (self.model.code, source_digest(run_fit.__module__))
-        seen = self.attacked.digest if model.uses_edges else self.attacked.split.digest
+        seen = self.attacked.digest if self.is_reached else self.attacked.split.digest
         key = digest(self.graph.digest, seen, self.evades, code, model.params, self.seed, self.device.partition(":")[0])
         return f"shipped-{key}" if self.shipped else key
 
@@ -61,11 +66,13 @@ class FitJob:
         return model.name, self.graph.digest, model.code, digest(model.instance.params, self.device, self.evades)
 
     def call(self) -> Call:
-        shared = (self.graph, self.attacked, self.model.loader(), self.seed, self.device)
+        load = self.model.loader()
+        shared = (self.attacked.features_on(self.graph), self.attacked, load, self.seed, self.device)
         if not self.evades:
-            return (run_fit, *shared, self.diagnostics, self.export)
+            measuring = () if self.seed else (with_peak_memory, load)  # it costs a few percent, so only once
+            return (*measuring, run_fit, *shared, self.diagnostics, self.export)
         clean = Attacked("", 0, self.graph.adjacency, self.attacked.split)
-        return (run_evasion, *shared, dataclasses.replace(self, attacked=clean).key)
+        return (run_evasion, *shared, self.export, dataclasses.replace(self, attacked=clean).key)
 
     @property
     def cost(self) -> Cost:
@@ -73,7 +80,9 @@ class FitJob:
         return dataclasses.replace(fit, seconds=fit.seconds / 5) if self.evades else fit  # most find it trained
 
     def __str__(self) -> str:
-        return f"{self.model.name} on {self.graph.name} at {100 * self.attacked.rate:g}%, seed {self.seed}"
+        budget = self.attacked.budget
+        amount = f"{100 * self.attacked.rate:g}%" if budget is None else flips_a_target(budget)
+        return f"{self.model.name} on {self.graph.name} at {amount}, seed {self.seed}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,7 @@ class AttackJob:
     budget: int
     target: Method[Model] | None = None
     target_seed: int = 0
+    per_target: int = 0
 
     @property
     def method(self) -> Method:
@@ -94,6 +104,8 @@ class AttackJob:
     def settings(self) -> dict[str, Any]:
         """All that was asked for."""
         settings = {"method": self.attack.name, **self.attack.instance.params}
+        if self.per_target:
+            settings["per_target"] = self.per_target
         if self.target:
             settings |= {"target": self.target.name, "target_params": self.target.instance.params}
             settings |= {"target_seed": self.target_seed}
@@ -112,7 +124,7 @@ class AttackJob:
 
     def call(self, last: AttackResult) -> Call:
         methods = (self.attack.loader(), self.target and self.target.loader())
-        return (run_attack, self.graph, self.split, *methods, self.target_seed, self.budget, last)
+        return (run_attack, self.graph, self.split, *methods, self.target_seed, self.budget, last, self.per_target)
 
     @property
     def cost(self) -> Cost:

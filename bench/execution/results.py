@@ -10,14 +10,16 @@ import pandas as pd
 from bench.execution.fit_result import OK
 from bench.execution.history import Namesake, Run, read_history, run_name
 from bench.execution.store import Edit, Store
-from bench.terms import EVASION
+from bench.terms import EVASION, METRICS
 
 SCENARIO = ["dataset", "attack", "rate", "split"]
 COLUMNS = [
     "study", *SCENARIO, "model", "seed", "params", "val_accuracy", "test_accuracy", "seconds", "status",
-    "series", "point", "params_source", "train_accuracy", "key", "stage", "code",
+    "series", "point", "params_source", "train_accuracy", "key", "stage", "budget", "macro_f1", "roc_auc", "code",
+    "changes", "file",
 ]  # fmt: skip
 DROPPED, REPLACED, OTHER_CODE = "dropped", "replaced", "other code"
+UNMEASURED = "unmeasured"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class StudyResults:
     runs: list[dict[str, Any]]
     cells: pd.DataFrame
     suffix: str = ""  # of its name, if a later run of the study asked for something else
+    metric: str = "accuracy"  # the one that its figures and tables show
 
     def __getitem__(self, key: str) -> Any:
         return self.runs[-1][key]
@@ -45,10 +48,18 @@ class StudyResults:
         return [entry for run in self.runs_on(dataset) for entry in run.get(key, []) if entry["dataset"] == dataset]
 
     @property
+    def scored(self) -> pd.DataFrame:
+        """The cells with their test `score` in the chosen `metric`. A fit that has none does not count as finished."""
+        cells = self.cells
+        score = cells["test_accuracy" if self.metric == "accuracy" else self.metric.replace("-", "_")]
+        status = cells.status.mask((cells.status == OK) & score.isna(), UNMEASURED)
+        return cells.assign(score=score, metric=METRICS[self.metric], status=status)
+
+    @property
     def table(self) -> pd.DataFrame:
         """The rows of results.csv."""
         done = self.cells[self.cells.status != "missing"]
-        return done.assign(study=self.name)[COLUMNS].reset_index(drop=True)
+        return done.assign(study=self.name)[COLUMNS].astype({"budget": "Int64"}).reset_index(drop=True)
 
 
 @dataclass(frozen=True)
@@ -120,14 +131,14 @@ def _agreeing(runs: dict[int, Run], cells: pd.DataFrame) -> pd.DataFrame:
     cells = cells[cells.own_code == cells.groupby(["model", cells.own_code != ""]).own_code.transform("last")]
     cells = _with_earlier_attacks_apart(runs, cells)
     for column in ("code", "params"):
-        cells = cells[cells[column] == cells.groupby([*SCENARIO, "series", "point"])[column].transform("last")]
-    return cells.drop_duplicates([*SCENARIO, "series", "point", "seed"], keep="last")
+        cells = cells[cells[column] == cells.groupby([*SCENARIO, "series", "point", "file"])[column].transform("last")]
+    return cells.drop_duplicates([*SCENARIO, "series", "point", "seed", "inputs"], keep="last")
 
 
 def _with_earlier_attacks_apart(runs: dict[int, Run], cells: pd.DataFrame) -> pd.DataFrame:
     """Where an attack now gives another graph, or meets another setting, an earlier run's curve gets its own name."""
     trained = (cells.series + cells.seed.astype(str)).where(cells.stage == EVASION, "")  # each has its own graph
-    differs = cells.inputs != cells.groupby([*(cells[key] for key in SCENARIO), trained]).inputs.transform("last")
+    differs = cells.graphs != cells.groupby([*(cells[key] for key in SCENARIO), trained]).graphs.transform("last")
     targets = {
         (run, entry["dataset"], entry["attack"]): json.dumps(entry["provenance"]["target_params"], sort_keys=True)
         for run in cells.run.unique()

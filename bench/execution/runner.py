@@ -63,7 +63,8 @@ class Runner:
         if not (row := self._store.attack(job.key)):
             return AttackResult()
         done = min(1, row.served / max(1, job.budget)) if job.attack.instance.nested else row.done
-        return AttackResult(Progress(FlipLog(row.flips), done, row.state, row.warnings), row.served)
+        progress = Progress(FlipLog(row.flips, row.moved), done, row.state, row.warnings, row.remark)
+        return AttackResult(progress, row.served)
 
     def attack(self, jobs: Iterable[AttackJob]) -> dict[str, AttackResult]:
         """The result of each job by key: one that serves its budget, or the reason why there is none."""
@@ -91,8 +92,9 @@ class Runner:
                 results[job.key], progress = result, result.progress
                 if result.status == OK:
                     row = AttackRow(
-                        progress.flips.rows, result.served, progress.done, progress.state, progress.warnings
-                    )
+                        progress.flips.rows, result.served, progress.done, progress.state, progress.warnings,
+                        progress.flips.values, progress.remark,
+                    )  # fmt: skip
                     self._store.save_attack(job.key, row)
                 elif result.status == FAILED:
                     self._failed(job, result.error)

@@ -17,8 +17,12 @@ from bench.execution.checksums import SOUND, describe_damage, mark_damaged, seal
 from bench.execution.fit_result import FAILED, FitResult, pack, unpack
 from bench.execution.schema import bring_up_to_date
 from bench.hashing import digest
+from bench.terms import EDGES
 
 _OUTCOME = [field.name for field in dataclasses.fields(FitResult)]
+_NUMERIC = (
+    "budget", "seconds", "train_accuracy", "val_accuracy", "test_accuracy", "macro_f1", "roc_auc", "peak_bytes",
+)  # fmt: skip
 _RUN = "study, content, started, command, about, findings"
 
 
@@ -40,6 +44,8 @@ class Cell:
     inputs: str  # hash of the attacked graph and the split
     key: str
     stage: str
+    budget: int | None = None  # flips for each target, if only those are scored
+    changes: str = EDGES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +57,8 @@ class AttackRow:
     done: float
     state: Mapping[str, np.ndarray]
     warnings: tuple[str, ...]
+    moved: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))  # the new values of attacked features
+    remark: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +93,7 @@ class Store:
 
     def is_done(self, key: str, diagnostics: bool = False, export: bool = False) -> bool:
         query = f"""SELECT 1 FROM fits WHERE key = ? AND {SOUND} AND (status = 'n/a' OR status = 'ok'
-                   AND (NOT ? OR diagnostics IS NOT NULL) AND (NOT ? OR NOT learns_graph OR learned IS NOT NULL))"""
+                   AND (NOT ? OR diagnostics IS NOT NULL) AND (NOT ? OR learned IS NOT NULL))"""
         return self._db.execute(query, (key, diagnostics, export)).fetchone() is not None
 
     def outcome(self, key: str) -> FitResult | None:
@@ -119,18 +127,20 @@ class Store:
         return (row and row[0]) or 1
 
     def attack(self, key: str) -> AttackRow | None:
-        query = f"SELECT flips, served, done, state, warnings FROM attacks WHERE key = ? AND {SOUND}"
+        query = f"SELECT flips, served, done, state, warnings, moved, remark FROM attacks WHERE key = ? AND {SOUND}"
         if not (row := self._db.execute(query, (key,)).fetchone()):
             return None
-        flips, served, done, state, warnings = row
+        flips, served, done, state, warnings, moved, remark = row
         rows = np.frombuffer(flips, "<i8").reshape(-1, 3)
-        return AttackRow(rows, served, done, unpack(state), tuple(json.loads(warnings)))
+        values = np.frombuffer(moved, "<f4")
+        return AttackRow(rows, served, done, unpack(state), tuple(json.loads(warnings)), values, remark)
 
     def save_attack(self, key: str, row: AttackRow) -> None:
         state = pack(dict(row.state)) if row.state else None
         values = (key, row.flips.astype("<i8").tobytes(), row.served, row.done, state, json.dumps(row.warnings))
         with self._db:
-            self._db.execute("REPLACE INTO attacks VALUES (?, ?, ?, ?, ?, ?, NULL)", values)
+            query = "REPLACE INTO attacks VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)"
+            self._db.execute(query, (*values, row.moved.astype("<f4").tobytes(), row.remark))
             seal(self._db, "attacks", "key", key)
 
     def save_run(self, study: str, command: str, about: dict[str, Any], cells: Sequence[Cell]) -> int:
@@ -197,7 +207,7 @@ class Store:
         query = f"""SELECT cells.*, coalesce(status, 'missing') AS status, {", ".join(outcome)}
                     FROM cells LEFT JOIN fits ON fits.key = cells.key AND fits.{SOUND}
                     WHERE run IN (SELECT value FROM json_each(?)) AND cells.{SOUND} ORDER BY cells.rowid"""
-        numeric = dict.fromkeys(["seconds", "train_accuracy", "val_accuracy", "test_accuracy"], float)
+        numeric = dict.fromkeys(_NUMERIC, float)
         return pd.read_sql(query, self._db, params=(json.dumps(list(runs)),)).astype(numeric).drop(columns="checksum")
 
     def edits(self) -> dict[str, Edit]:

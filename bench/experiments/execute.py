@@ -48,7 +48,7 @@ def _fit(session: Session, fits: Sequence[PlannedFit], title: str) -> None:
         if job.shipped:
             if not session.store.is_done(job.key) and (shipped := shipped_audit(job.graph, job.attacked.split)):
                 known[job.key] = shipped.fit(job)
-        elif fit.scenario.made or not job.model.instance.uses_edges:
+        elif fit.scenario.made or not job.is_reached:
             possible.append(job)
         elif attack:
             known[job.key] = FitResult(attack.status, error=f"In the attack: {attack.error}")

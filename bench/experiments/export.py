@@ -1,4 +1,4 @@
-"""--export: predictions under the original node ids, and the graphs that models learned."""
+"""--export: predictions and probabilities under the original node ids, and the graphs that models learned."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,11 @@ def export(session: Session, study_name: str, planned: Sequence[PlannedFit]) -> 
         table = pd.DataFrame(
             {"id": graph.node_ids, "split": role, "label": classes[graph.labels], "prediction": predicted}
         )
+        learned = unpack(outcome.learned)
+        if "probabilities" in learned:
+            columns = [f"p_{name}" for name in graph.class_names]
+            table = pd.concat([table, pd.DataFrame(learned.pop("probabilities"), columns=columns)], axis=1)
         write(session.out / "predictions" / f"{name}.csv", csv_text(table))
-        if learned := unpack(outcome.learned):
+        if learned:
             header = {"format": b"csr", "shape": graph.adjacency.shape, "node_ids": graph.node_ids}
             write(session.out / "graphs" / f"{name}.npz", pack(header | learned))

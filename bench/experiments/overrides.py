@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench.attacks.registry import find_attack
 from bench.errors import InputError, unknown
-from bench.experiments.scenarios import DEFAULT, attack_in
+from bench.experiments.budgets import default_attack
+from bench.experiments.scenarios import DEFAULT, attack_in, name_in
 from bench.experiments.study import PAPER_RATES, Series, Study, make_study, shipped_studies
 from bench.kinds import KINDS
 from bench.models.methods import Method
 from bench.models.params import Param
 from bench.models.registry import find_model
+from bench.terms import PUBLISHED_NETTACK, TARGETS
 
 _USUAL_MODELS = ("gcn", "gat", "rgsla", "mlp")
 _MAX_POINTS = 1000
@@ -33,6 +34,8 @@ class Overrides:
     set: Mapping[str, Any] = field(default_factory=dict)  # "owner.parameter", or "parameter" for all that have it
     quick: bool = False
     shipped: bool = True
+    budgets: Sequence[Any] = ()
+    targets: Sequence[Any] = ()
 
 
 def apply_overrides(studies: Sequence[Study], overrides: Overrides) -> list[Study]:
@@ -42,7 +45,7 @@ def apply_overrides(studies: Sequence[Study], overrides: Overrides) -> list[Stud
         raise InputError(f"This study is about {', '.join(own)}; --model can only pick among those.")
     # In the audit the references stay as they were shipped.
     models = [series.model for study in chosen for series in study.models if series.always or not series.reference]
-    attacks = [attack for study in chosen for given in study.attacks if (attack := _settable_attack(given))]
+    attacks = [attack for study in chosen for given in study.attacks if (attack := _settable_attack(study, given))]
     owners = {key: _owners(key, [(model, find_model(model)) for model in models], attacks) for key in overrides.set}
 
     def values_for(method: Method) -> dict[str, Any]:
@@ -59,19 +62,19 @@ def apply_overrides(studies: Sequence[Study], overrides: Overrides) -> list[Stud
         changed = [f"{name}={value}" for name, value in values.items() if series.set.get(name, value) != value]
         return _noted(series, changed).model_copy(update={"set": values | series.set | values})
 
-    def set_attack(given: Any) -> Any:
-        attack = _settable_attack(given)
+    def set_attack(study: Study, given: Any) -> Any:
+        attack = _settable_attack(study, given)
         return attack.with_params(values) if attack and (values := values_for(attack)) else given
 
     return [
-        study.changed(models=list(map(set_series, study.models)), attacks=list(map(set_attack, study.attacks)))
+        study.changed(models=list(map(set_series, study.models)), attacks=[set_attack(study, a) for a in study.attacks])
         for study in chosen
     ]
 
 
-def _settable_attack(given: Any) -> Method | None:
+def _settable_attack(study: Study, given: Any) -> Method | None:
     """The published graphs have no parameters, so one that is set makes the default attack the generated one."""
-    return find_attack("metattack") if str(given).strip().lower() == DEFAULT else attack_in(given)
+    return default_attack(study) if name_in(given) == DEFAULT else attack_in(given)
 
 
 def _owners(key: str, models: list[tuple[Any, Method]], attacks: list[Method]) -> set[str]:
@@ -108,8 +111,12 @@ def _noted(series: Series, notes: Sequence[str]) -> Series:
 
 def _apply(study: Study, overrides: Overrides) -> Study | None:
     study = study.coarsened() if overrides.quick else study
-    names = ("datasets", "attacks", "splits", "rates", "seeds", "params", "flips_per_step")
+    names = ("datasets", "attacks", "splits", "rates", "seeds", "params", "flips_per_step", "budgets", "targets")
+    if overrides.rates and (overrides.budgets or overrides.targets or _is_only_targeted(study, overrides)):
+        raise InputError("A targeted attack takes --budget, the flips for each target, in place of --rate.")
     fields = {name: value for name in names if (value := getattr(overrides, name)) not in (None, (), [])}
+    if overrides.attacks:
+        fields["feature_rate"] = None
     if overrides.datasets:
         fields["first_dataset_only"] = False
     models = study.models
@@ -127,6 +134,13 @@ def _apply(study: Study, overrides: Overrides) -> Study | None:
         if not models or (study.varies and not any(series.vary for series in models)):
             return None
     return study.changed(models=models, shipped=study.shipped and overrides.shipped, **fields)
+
+
+def _is_only_targeted(study: Study, overrides: Overrides) -> bool:
+    return bool(study.budgets) or all(
+        attack.instance.scores == TARGETS if (attack := attack_in(given)) else name_in(given) == PUBLISHED_NETTACK
+        for given in overrides.attacks or study.attacks
+    )
 
 
 def _chosen_series(study: Study, own: list[Series], overrides: Overrides) -> list[Series]:
@@ -170,7 +184,8 @@ def custom_study(overrides: Overrides) -> Study:
 
 def attack_study(overrides: Overrides) -> Study:
     """The scenarios that `attack` makes; its models are only targets."""
-    study = custom_study(overrides).changed(attacks=["metattack"], rates=PAPER_RATES[1:], seeds=1)
+    attack = "nettack" if overrides.budgets or overrides.targets else "metattack"
+    study = custom_study(overrides).changed(attacks=[attack], rates=PAPER_RATES[1:], seeds=1)
     return apply_overrides([study if overrides.models else study.changed(models=["rgsla"])], overrides)[0]
 
 

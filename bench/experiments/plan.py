@@ -17,7 +17,7 @@ from bench.experiments.session import Session
 from bench.experiments.shipped_audit import shipped_audit
 from bench.experiments.study import Study
 from bench.kinds import KINDS
-from bench.terms import PICKING_SEED, POISONING
+from bench.terms import FEATURES, PICKING_SEED, POISONING
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class PlannedFit:
         return Cell(
             job.graph.name, attacked.attack, attacked.rate, attacked.split.name, self.series.label, job.model.name,
             json.dumps(self.point), job.seed, json.dumps(job.model.instance.params), self.params_source,
-            job.model.code, attacked.digest, job.key, job.stage,
+            job.model.code, attacked.digest, job.key, job.stage, attacked.budget, self.scenario.changes,
         )  # fmt: skip
 
 
@@ -82,6 +82,7 @@ class Plan:
             model = series.with_values(values)
         # An audit explains each defense once under each attack, at the highest rate.
         explains = kind.worst_case and model.instance.uses_edges and attacked.rate == max(self.study.rates)
+        explains &= scenario.changes != FEATURES
         shipped = shipped_audit(graph, attacked.split) if kind.worst_case and self.study.shipped else None
         for point in series.points:
             at_point = model.with_params(point)
@@ -97,6 +98,8 @@ def _audit_seeds(entrant: Entrant, scenario: Scenario, is_standard: bool, fresh:
     """A model meets every graph with one seed. Fresh seeds score the standard attack, and those aimed at it."""
     if entrant.optional and not (entrant.from_shipped and scenario.shipped):
         return []
+    if scenario.changes == FEATURES and scenario.attacked.rate:  # no part of the worst case, so nothing is picked
+        return fresh if not scenario.aimed_at or entrant.label in scenario.aimed_at else []
     if not (scenario.attacked.rate and entrant.model.instance.uses_edges):
         return fresh if is_standard else []
     job = scenario.job

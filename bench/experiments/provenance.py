@@ -11,6 +11,7 @@ import numpy as np
 
 from bench.attacks.base import Attack
 from bench.attacks.gradient_attack import GradientAttack
+from bench.data.feature_bounds import changed_entries
 from bench.data.graph import UNLABELLED, Graph, Split
 from bench.data.matrices import pairs_of
 from bench.execution.jobs import edition
@@ -95,16 +96,26 @@ def describe_attack(scenario: Scenario) -> dict[str, Any]:
     graph, attacked = scenario.graph, scenario.attacked
     flips = pairs_of(graph.adjacency != attacked.adjacency)
     first, second = graph.labels[flips.T]
+    counts = {
+        "flips": len(flips),
+        "added": (attacked.adjacency > graph.adjacency).nnz // 2,
+        "at_train": int(np.isin(flips, attacked.split.train).any(axis=1).sum()),
+        "between_classes": int(((first != second) & (np.minimum(first, second) != UNLABELLED)).sum()),
+    }
+    if attacked.features is not None:
+        entries, old, _ = changed_entries(graph.features, attacked.features)
+        at_train = int(np.isin(entries[:, 0], attacked.split.train).sum())
+        counts |= {"flips": len(entries), "added": int((old == 0).sum()), "at_train": at_train}
     job = scenario.job
     return {
         "dataset": graph.name,
         "split": attacked.split.name,
         "attack": attacked.attack,
         "rate": attacked.rate,
-        "flips": len(flips),
-        "added": (attacked.adjacency > graph.adjacency).nnz // 2,
-        "at_train": int(np.isin(flips, attacked.split.train).any(axis=1).sum()),
-        "between_classes": int(((first != second) & (np.minimum(first, second) != UNLABELLED)).sum()),
+        "budget": attacked.budget,
+        "changes": scenario.changes,
+        **counts,
+        "remark": scenario.remark,
         "target": job.target.name if job and job.target else None,
         "aimed_at": list(scenario.aimed_at),
         "stage": scenario.stage,

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from bench.data import csbm
-from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
+from bench.data.catalogue import PAPER_GRAPHS, load_graph
 from bench.data.graph import Graph
+from bench.data.published import published_attacks
 from bench.data.raw import ReadOptions
 from bench.errors import InputError, MissingData
 from bench.execution.folder import LATEST, STORE, SYNTHETIC, open_folder
@@ -38,6 +39,7 @@ class Setup:
     command: str = "Python"
     quiet: bool = False
     timeout: float | None = None  # seconds for one fit
+    metric: str = "accuracy"  # that the report shows
 
 
 class Graphs:

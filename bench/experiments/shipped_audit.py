@@ -15,6 +15,7 @@ import numpy as np
 
 from bench.attacks.base import Progress
 from bench.attacks.flips import FlipLog
+from bench.data.feature_bounds import changed_entries
 from bench.data.graph import Graph, Split
 from bench.data.matrices import pairs_of
 from bench.execution.attacking import AttackResult
@@ -26,6 +27,7 @@ from bench.hashing import digest
 from bench.models.base import Model
 from bench.models.methods import Method
 from bench.shipped import AUDITS
+from bench.terms import FEATURES
 
 
 class ShippedAudit:
@@ -43,8 +45,10 @@ class ShippedAudit:
         if not (entry := self._index["attacks"].get(_attack_key(job))):
             return None
         keys = self._arrays["flips"][slice(*entry["flips"])].astype(np.int64).cumsum()
-        log = FlipLog().extended(np.column_stack(np.divmod(keys, job.graph.n_nodes)))
-        return AttackResult(Progress(log, 1, warnings=tuple(entry["warnings"])), job.budget)
+        values = self._arrays["values"][slice(*entry["values"])] if "values" in entry else ()
+        log = FlipLog.of(np.column_stack(np.divmod(keys, _width(job))), values)
+        progress = Progress(log, 1, warnings=tuple(entry["warnings"]), remark=entry.get("remark", ""))
+        return AttackResult(progress, job.budget)
 
     def has(self, job: FitJob) -> bool:
         return job.key in self._index["fits"]
@@ -55,6 +59,7 @@ class ShippedAudit:
             return FitResult(entry["status"], error=entry["error"])
         predictions = self._arrays["predictions"][entry["row"]].astype(np.int32)
         kept = {"learns_graph": entry["learns_graph"], "diagnostics": pack(entry["diagnostics"])}
+        kept["roc_auc"] = entry["roc_auc"]
         return scored(predictions, job.graph, job.attacked.split, entry["seconds"], **kept)
 
 
@@ -74,13 +79,20 @@ def audit_path(graph: Graph, split: Split) -> Path:
 def save_audit(path: Path, scenarios: Iterable[Scenario], fits: Iterable[tuple[FitJob, FitResult]], seeds: int) -> None:
     index: dict[str, Any] = {"seeds": seeds, "rates": [0], "models": [], "attacks": {}, "fits": {}}
     flips: list[int] = []
+    values: list[float] = []
     for scenario in scenarios:
         if scenario.job and (key := _attack_key(scenario.job)) not in index["attacks"]:
-            graph, start = scenario.graph, len(flips)
-            keys = np.sort(pairs_of(graph.adjacency != scenario.attacked.adjacency) @ [graph.n_nodes, 1])
-            flips += np.diff(keys, prepend=0).tolist()  # differences compress well
-            index["attacks"][key] = {"flips": [start, len(flips)], "warnings": scenario.warnings}
-            index["rates"] = sorted({*index["rates"], scenario.attacked.rate})
+            graph, attacked = scenario.graph, scenario.attacked
+            about: dict[str, Any] = index["attacks"].setdefault(key, {"warnings": scenario.warnings})
+            if attacked.features is None:
+                pairs = pairs_of(graph.adjacency != attacked.adjacency)
+                index["rates"] = sorted({*index["rates"], attacked.rate})
+            else:
+                pairs, _, new = changed_entries(graph.features, attacked.features)
+                about |= {"values": [len(values), len(values) + len(new)], "remark": scenario.remark}
+                values += new.tolist()
+            about["flips"] = [len(flips), len(flips) + len(pairs)]
+            flips += np.diff(np.sort(pairs @ [_width(scenario.job), 1]), prepend=0).tolist()  # these compress well
     predictions: list[np.ndarray] = []
     # Model by model, since similar rows compress best side by side.
     for job, result in sorted(fits, key=lambda fit: (fit[0].model.name, fit[0].stage, fit[0].attacked.attack)):
@@ -92,10 +104,15 @@ def save_audit(path: Path, scenarios: Iterable[Scenario], fits: Iterable[tuple[F
         if result.status == OK:
             totals = {name: value.item() for name, value in unpack(result.diagnostics).items() if not value.ndim}
             entry |= {"row": len(predictions), "seconds": round(result.seconds, 2), "diagnostics": totals}
-            entry |= {"learns_graph": bool(result.learns_graph)}
+            entry |= {"learns_graph": bool(result.learns_graph), "roc_auc": result.roc_auc and round(result.roc_auc, 4)}
             predictions.append(unpack(result.nodes)["predictions"].astype(np.uint8))
     text = np.frombuffer(json.dumps(index).encode(), np.uint8)
-    write(path, pack({"index": text, "flips": np.array(flips, np.uint32), "predictions": np.stack(predictions)}))
+    changes = {"flips": np.array(flips, np.uint32), "values": np.array(values, np.float32)}
+    write(path, pack({"index": text, **changes, "predictions": np.stack(predictions)}))
+
+
+def _width(job: AttackJob) -> int:
+    return job.graph.n_features if job.attack.instance.changes == FEATURES else job.graph.n_nodes
 
 
 def _attack_key(job: AttackJob) -> str | None:

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from bench.data.catalogue import GRAPHS
+from bench.data.catalogue import GRAPHS, MORE_GRAPHS, may_hold_a_graph
 from bench.errors import InputError, reading, unknown
 from bench.kinds import KINDS
 from bench.shipped import STUDIES
 from bench.terms import MAX_SEEDS
 
 PAPER_RATES = [0.0, 0.05, 0.1, 0.15, 0.2, 0.25]
+_MAX_BUDGET = 1000
 
 
 def parse_rate(given: object) -> float:
@@ -27,6 +28,15 @@ def parse_rate(given: object) -> float:
     if not 0 <= rate <= 1:
         raise InputError(f"Rate {text} must be from 0 to 100%.")
     return abs(round(rate, 10))
+
+
+def parse_budget(given: object) -> int:
+    text = str(given).strip().removesuffix(".0")
+    if not text.isdecimal() or int(text) > _MAX_BUDGET:
+        raise InputError(
+            f"Budget {text!r} is not a whole number of flips from 0 to {_MAX_BUDGET:,}. Shares go in --rate."
+        )
+    return int(text)
 
 
 def _known_kind(given: object) -> str:
@@ -89,6 +99,9 @@ class Study(_Strict):
     attacks: list[Any] = ["default"]  # what --attack takes, or a table of `attack` and `set`
     splits: list[Any] = []  # by default each graph's own
     rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(default=PAPER_RATES, min_length=1)
+    feature_rate: Annotated[float, BeforeValidator(parse_rate)] | None = None  # in place of `rates`, for features
+    budgets: list[Annotated[int, BeforeValidator(parse_budget)]] = []  # in place of `rates`, for targeted attacks
+    targets: list[Any] = []  # what --targets takes
     seeds: int = Field(default=10, ge=1, le=MAX_SEEDS)
     params: Literal["tuned", "default"] = "tuned"
     flips_per_step: int | None = Field(default=None, ge=1)
@@ -159,15 +172,17 @@ def find_study(given: str | Path) -> Study:
         if isinstance(value, dict) and "attack" in value:
             return value | {"attack": beside(value["attack"])}
         file = str(value).rpartition(".py:")[0] + ".py" if ".py:" in str(value) else str(value)
-        is_path = isinstance(value, str) and (path.parent / file).exists() and not _is_name(value)
+        is_path = isinstance(value, str) and (path.parent / file).exists() and not _is_name(value, path.parent)
         return str(path.parent / value) if is_path else value
 
     models = [dict(series) | {"model": beside(series.model)} for series in study.models]
     lists = {key: [beside(value) for value in getattr(study, key)] for key in ("datasets", "attacks", "splits")}
-    return study.changed(models=models, **lists)
+    return study.changed(models=models, targets=list(map(beside, study.targets)), **lists)
 
 
-def _is_name(text: str) -> bool:
+def _is_name(text: str, folder: Path) -> bool:
+    if text.lower() in MORE_GRAPHS:
+        return not may_hold_a_graph(folder / text)
     return text.lower() in GRAPHS or text.isdecimal()
 
 

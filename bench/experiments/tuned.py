@@ -20,7 +20,7 @@ STALE = "tuned on other code"
 def task_digest(model: Method[Model], graph: Graph, attacked: Attacked) -> str:
     """Of all that the model sees while it is tuned, which leaves out the test labels."""
     split = attacked.split
-    seen = attacked.digest if model.instance.uses_edges else split.digest
+    seen = attacked.digest if attacked.reaches(model.instance.uses_edges) else split.digest
     return digest(graph.features_digest, seen, graph.labels[split.train], graph.labels[split.val])
 
 

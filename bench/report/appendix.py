@@ -8,8 +8,8 @@ import pandas as pd
 from bench.execution.fit_result import FAILED, NOT_APPLICABLE
 from bench.execution.results import StudyResults
 from bench.report.blocks import Section, Table
-from bench.report.wording import finished, listing, percent, points, seeds_text, value_text
-from bench.terms import EVASION, PICKING_SEED, POISONING, PUBLISHED
+from bench.report.wording import amount_text, finished, listing, percent, points, spread_text, value_text
+from bench.terms import EVASION, FEATURES, METRICS, PICKING_SEED, POISONING, PUBLISHED, PUBLISHED_NETTACK
 
 _WHEN = {POISONING: "before training", EVASION: "after training"}
 _PARAMETERS = ["Data set", "Model", "Code", "Rates", "Source", "Parameters"]
@@ -55,6 +55,7 @@ def data_section(studies: Sequence[StudyResults]) -> Section:
 def protocol_section(studies: Sequence[StudyResults]) -> Section:
     study = studies[0]
     cells, lines = study.cells[study.cells.seed != PICKING_SEED], study.merged("lines")
+    widest = max((own for _, own in cells.groupby(["dataset", "attack"])), key=lambda own: own.split.nunique())
     stages = listing(_WHEN[stage] for stage in cells.stage)
     sources = sorted(set(finished(cells).params_source) - {"default"})
     trials = listing(source.rpartition("(")[2].removesuffix(" trials)") for source in sources)
@@ -75,15 +76,29 @@ def protocol_section(studies: Sequence[StudyResults]) -> Section:
     text = (
         f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on "
         f"{listing(cells.dataset)} (split: {listing(cells.split)}), treated as undirected and unweighted. The attack "
-        f"({listing(cells.attack)}) flips {listing(map(percent, sorted(set(cells.rate))))} of the edge count in node "
-        f"pairs {stages}. {tuning}Models see training and validation labels only. Those built into rgsla-bench, "
-        "and plain modules, keep the step of best validation accuracy, with ties broken by validation loss; "
-        "others keep their own rule. "
-        f"We report test accuracy as mean ± standard deviation over {seeds_text(cells)}, which change the "
+        f"({listing(cells.attack)}) {_changes_text(cells)} {stages}. {tuning}Models see training and validation "
+        "labels only. Those built into rgsla-bench, and plain modules, keep the step of best validation accuracy, "
+        "with ties broken by validation loss; others keep their own rule. "
+        f"We report test {METRICS[study.metric]} as {spread_text(widest)}; seeds change the "
         "initialisation and dropout but neither the split nor the attack. All runs used rgsla-bench "
         f"{study['versions']['rgsla-bench']} with PyTorch {study['versions']['torch']}."
     )
     return Section("protocol", "Protocol", text, blocks=[*_attacks_table(studies)])
+
+
+def _changes_text(cells: pd.DataFrame) -> str:
+    def shares(own: pd.DataFrame) -> str:
+        return listing(map(percent, sorted(set(own.rate))))
+
+    is_targeted, on_features = cells.budget.notna(), cells.changes == FEATURES
+    budgets = listing(f"{budget:g}" for budget in sorted(set(cells.budget[is_targeted])))
+    parts = {
+        f"flips {shares(cells[~is_targeted & ~on_features])} of the edge count in node pairs": ~is_targeted
+        & ~on_features,
+        f"flips {budgets} node pairs for each target, with only the targets scored,": is_targeted,
+        f"changes as many feature entries as {shares(cells[on_features])} of the non-zero ones": on_features,
+    }
+    return " or ".join(text for text, among in parts.items() if among.any())
 
 
 def _attacks_table(studies: Sequence[StudyResults]) -> Iterator[Table]:
@@ -98,6 +113,9 @@ def _attacks_table(studies: Sequence[StudyResults]) -> Iterator[Table]:
             elif entry["attack"] == PUBLISHED:
                 summary = "The graphs that Jin et al. (KDD 2020) made with Metattack."
                 rows.append((PUBLISHED, _WHEN[POISONING].capitalize(), "The graph; no test labels", summary))
+            elif entry["attack"] == PUBLISHED_NETTACK:
+                summary = "The graphs that Jin et al. (KDD 2020) made with Nettack."
+                rows.append((entry["attack"], _WHEN[POISONING].capitalize(), "The graph; the targets' labels", summary))
     if rows:
         frame = pd.DataFrame(rows, columns=["Attack", "When", "What it knows", "What it does"]).drop_duplicates()
         yield Table("attackers", "What each attack knows. No model ever sees a test label.", frame)
@@ -139,9 +157,8 @@ def provenance_section(studies: Sequence[StudyResults]) -> Section:
             hashes.append((name, "graph", graph["digest"], ""))
             hashes += [(name, f"split {split}", about["digest"], "") for split, about in graph["splits"].items()]
             for entry in study.listed("attacks", name):
-                what = (
-                    f"{entry['attack']} at {percent(entry['rate'])}, split {entry['split']}, {entry['flips']:,} flips"
-                )
+                amount = amount_text(entry["rate"], entry.get("budget"), entry.get("changes", ""))
+                what = f"{entry['attack']} at {amount}, split {entry['split']}, {entry['flips']:,} flips"
                 hashes.append((name, what, entry["digest"], _settings(entry["provenance"])))
     cells = pd.concat(study.cells[study.cells.point == "{}"] for study in studies)
     cells = cells.drop_duplicates(["dataset", "series", "code", "params", "params_source", "rate"])

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -59,10 +60,11 @@ class Assets:
 
     def _free_name(self, block: Table | Figure) -> str:
         """Names are joined from users' words, so two can coincide; some file systems ignore their case too."""
-        name, number = safe_name(block.name), 1
+        name = first = safe_name(re.sub(r"[ ,()]+", "-", block.name).replace("--", "-").strip("-"))
+        number = 1
         while (type(block), name.lower()) in self._taken:
             number += 1
-            name = f"{safe_name(block.name)}-{number}"
+            name = f"{first}-{number}"
         self._taken.add((type(block), name.lower()))
         return name
 

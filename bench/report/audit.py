@@ -11,18 +11,30 @@ from bench.analysis.robustness import RAUC_BUDGET, lost_leads
 from bench.analysis.self_checks import BEATEN, GRADIENT, RISES, Doubt
 from bench.execution.results import StudyResults
 from bench.report.audit_details import flips_table, variances_table, weights_table
+from bench.report.audit_features import features_table, worst_on_features
 from bench.report.blocks import Figure, Section, Table
-from bench.report.comparison import attack_table, rate_figure
+from bench.report.comparison import rate_figure
 from bench.report.marks import marks_text, ranked
+from bench.report.score_tables import attack_table
 from bench.report.styles import Palette
-from bench.report.wording import finished, listing, params_text, percent, points, seeds_text
-from bench.terms import EVASION, PICKING_SEED, POISONING, STAND_IN
+from bench.report.wording import amounts, finished, listing, metric_of, params_text, percent, points, seeds_text
+from bench.terms import EDGES, EVASION, PICKING_SEED, POISONING, STAND_IN
 
 
 def audit(section: Section, study: StudyResults, palette: Palette) -> None:
     explanations = []  # they follow the findings on every data set, since the top of the report takes only the first
-    for dataset, cells in study.cells.groupby("dataset", sort=False):
-        name, budget, attacks = f"{study.name}-{dataset}", cells.rate.max(), study.listed("attacks", str(dataset))
+    for dataset, every in study.scored.groupby("dataset", sort=False):
+        name, entries = f"{study.name}-{dataset}", study.listed("attacks", str(dataset))
+        cells, on_features = every[every.changes == EDGES], worst_on_features(every)
+        apart = (
+            [features_table(f"{name}-features", on_features, every[every.rate == 0], entries)]
+            if len(on_features)
+            else []
+        )
+        if not len(cells):
+            section.blocks += [dataclasses.replace(table, headline=True) for table in apart]
+            continue
+        budget, attacks = cells.rate.max(), [entry for entry in entries if entry.get("changes", EDGES) == EDGES]
         fresh, splits, where = (
             cells[cells.seed != PICKING_SEED],
             listing(cells.split),
@@ -31,20 +43,21 @@ def audit(section: Section, study: StudyResults, palette: Palette) -> None:
         several = cells.split.nunique() > 1
         over = seeds_text(fresh) + (f" on each of the splits {splits}" if several else f" on split {splits}")
         if table := standings(cells, study.merged("lines"), attacks):
-            section.blocks.append(_summary(f"{name}-summary", table, fresh, over))
+            section.blocks.append(_summary(f"{name}-summary", table, fresh, over, on_features))
             figure = _curves(name, table, fresh, over, palette.of(study))
             commands = [run["command"] for run in study.runs_on(str(dataset))]
             section.blocks.append(dataclasses.replace(figure, commands=commands))
-            section.blocks.append(_by_budget(f"{name}-worst", str(dataset), table))
+            section.blocks.append(_by_budget(f"{name}-worst", str(dataset), metric_of(cells), table))
             section.findings.append(_finding(where, table, budget))
             section.warnings += _warnings(str(dataset), table, budget)
             if several:
                 frames = (pd.concat(s.standard for s in table), pd.concat(s.worst[POISONING] for s in table))
                 section.blocks.append(variances_table(f"{name}-splits", where, *(f[f.rate == budget] for f in frames)))
+        section.blocks += apart
         top = cells[cells.rate == budget]
         if len(tried := top[top.seed == PICKING_SEED]):
             top, over = tried, f"the one seed that picks each model's worst graph; split: {splits}"
-        caption = f"Test accuracy (%) on {where} under each attack, over {over}."
+        caption = f"Test {metric_of(top)} (%) on {where} under each attack, over {over}."
         section.blocks.append(
             attack_table(f"{name}-attacks", caption, top.sort_values("stage", ascending=False, kind="stable"))
         )
@@ -68,7 +81,7 @@ def _is_original(entry: dict) -> bool:
     return entry.get("stage", POISONING) == (entry.get("about") or {}).get("stage", POISONING)
 
 
-def _summary(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: str) -> Table:
+def _summary(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: str, on_features: pd.DataFrame) -> Table:
     budget, reference = cells.rate.max(), table[0]
     table = sorted(table, key=lambda s: (not s.ranked[POISONING], -np.nan_to_num(mean_at(s.worst[POISONING], budget))))
     rows = []
@@ -82,6 +95,8 @@ def _summary(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: st
         }
         row |= {f"Worst {stage}": _bound(points(mean_at(worst[stage], budget)), standing, stage) for stage in worst}
         row["RAUC"] = _bound("–" if np.isnan(standing.rauc) else f"{standing.rauc:.2f}", standing, POISONING)
+        if len(on_features):
+            row["Features"] = points(on_features.score[on_features.series == standing.label].mean())
         row["Attacked"] = _how_attacked(standing) + "; incomplete" * (not standing.complete)
         passed = "passed" if standing.aimed else "–"
         rows.append(row | {"Self-checks": listing(doubt.kind for doubt in standing.doubts) or passed})
@@ -97,14 +112,17 @@ def _summary(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: st
     }
     floor = next((f"{s.label}, the best floor on validation," for s in table if s.is_baseline), "a floor")
     caption = (
-        f"Mean test accuracy (%) on {cells.dataset.iloc[0]} over {over}: clean, under {cells.attack.iloc[0]} at "
-        f"{percent(budget)}, and in the worst case. That is the most harmful graph found with at most as many flips, "
-        "given before training (poisoning) or only at test time (evasion). ≤ marks a model that no working attack went "
-        f"through: it may fall further, and is not ranked. Models have {params_text(cells)}, the same at every rate. "
+        f"Mean test {metric_of(cells)} (%) on {cells.dataset.iloc[0]} over {over}: clean, under {cells.attack.iloc[0]} "
+        f"at {percent(budget)}, and in the worst case. That is the most harmful graph found with at most as many "
+        "flips, given before training (poisoning) or only at test time (evasion). ≤ marks a model that no working "
+        "attack went through: it may fall further, and is not ranked. "
+        f"Models have {params_text(cells)}, the same at every rate. "
         f"The clean price is the points lost against {reference.label} on the clean graph. RAUC is the area between "
         f"the worst poisoning and {floor} up to {percent(RAUC_BUDGET)}, as a share of the most possible "
         "(Mujkanovic et al., 2022)."
     )
+    if len(on_features):
+        caption += f" Features, no part of the worst case, is after a change to {amounts(on_features).iloc[0]}."
     if shipped := listing(cells.series[cells.key.str.startswith("shipped-")]):
         caption += f" Results of {shipped} came with the package; --no-shipped makes them anew."
     return Table(name, caption + f" {marks_text(cells)}" * bool(marks), frame, marks, headline=True)
@@ -129,30 +147,30 @@ def _curves(name: str, table: Sequence[Standing], cells: pd.DataFrame, over: str
     panels = [s.standard.assign(panel=f"{dataset}, {standard}") for s in table]
     panels += [s.worst[stage].assign(panel=f"{dataset}, worst {stage}") for stage in table[0].worst for s in table]
     by_run = pd.concat(panels).groupby(["panel", "series", "rate", "split" if several else "seed"], sort=False)
-    runs = by_run.test_accuracy.mean().reset_index()
+    runs = by_run.score.mean().reset_index()
     caption = (
-        f"Test accuracy under {standard}, and under whichever attack of at most that budget hurts each model most; "
-        f"{over}. Bands are 95% intervals for the mean over {'splits' if several else 'seeds'}, if there are three "
-        "or more."
+        f"Test {metric_of(cells)} under {standard}, and under whichever attack of at most that budget hurts each model "
+        f"most; {over}. Bands are 95% intervals for the mean over {'splits' if several else 'seeds'}, if there are "
+        "three or more."
     )
     if unranked := listing(s.label for s in table if not all(s.ranked.values())):
         caption += f" The worst cases of {unranked} are upper bounds, wherever the table above marks them so."
-    data = runs.assign(x=100 * runs.rate, y=100 * runs.test_accuracy)[["panel", "series", "x", "y"]]
-    return rate_figure(name, caption, data, styles, share_y=True)
+    data = runs.assign(x=100 * runs.rate, y=100 * runs.score)[["panel", "series", "x", "y"]]
+    return rate_figure(name, caption, data, styles, metric_of(cells), share_y=True)
 
 
-def _by_budget(name: str, dataset: str, table: Sequence[Standing]) -> Table:
+def _by_budget(name: str, dataset: str, metric: str, table: Sequence[Standing]) -> Table:
     rows = [
         {"Model": standing.label, "Stage": stage}
         | {
-            percent(rate): f"{_bound(points(group.test_accuracy.mean()), standing, stage)} ({_cause(group)})"
+            percent(rate): f"{_bound(points(group.score.mean()), standing, stage)} ({_cause(group)})"
             for rate, group in cells[cells.rate > 0].groupby("rate")
         }
         for stage in table[0].worst
         for standing in table
         if not standing.floor and len(cells := standing.worst[stage])
     ]
-    caption = f"The worst mean test accuracy (%) on {dataset} at each budget, and the attack that caused it."
+    caption = f"The worst mean test {metric} (%) on {dataset} at each budget, and the attack that caused it."
     return Table(name, caption, pd.DataFrame(rows or {"Model": []}).fillna("–"))
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from bench.analysis.intervals import array_in
 from bench.analysis.robustness import variance_components
 from bench.report.blocks import Table
-from bench.report.wording import points
+from bench.report.wording import metric_of, points
 
 
 def variances_table(name: str, where: str, transfer: pd.DataFrame, worst: pd.DataFrame) -> Table:
@@ -16,8 +16,7 @@ def variances_table(name: str, where: str, transfer: pd.DataFrame, worst: pd.Dat
     for case, cells in (("transfer", transfer), ("worst", worst)):
         for label, own in cells.groupby("series", sort=False):
             splits = {
-                f"Split {split}": points(mean)
-                for split, mean in own.groupby("split", sort=False).test_accuracy.mean().items()
+                f"Split {split}": points(mean) for split, mean in own.groupby("split", sort=False).score.mean().items()
             }
             between, within = variance_components(own)
             rows.append(
@@ -30,8 +29,8 @@ def variances_table(name: str, where: str, transfer: pd.DataFrame, worst: pd.Dat
                 }
             )
     caption = (
-        f"Mean test accuracy (%) on {where} for each split, each with its own attacks; then the standard deviation "
-        "between splits, with the seeds' share taken out, and between seeds."
+        f"Mean test {metric_of(transfer)} (%) on {where} for each split, each with its own attacks; then the standard "
+        "deviation between splits, with the seeds' share taken out, and between seeds."
     )
     return Table(name, caption, pd.DataFrame(rows).fillna("–"))
 

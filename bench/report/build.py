@@ -1,12 +1,14 @@
 """From a store to index.html and results.csv."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
+from bench.data.readers.container import plain
+from bench.errors import unknown
 from bench.execution.results import Results, StudyResults
 from bench.files import csv_text, safe_name, write
 from bench.report import appendix
@@ -23,6 +25,7 @@ from bench.report.set_aside import set_aside_section
 from bench.report.structure import structure
 from bench.report.styles import Palette
 from bench.report.sweeps import sweep
+from bench.terms import METRICS
 
 _KINDS: dict[str, Callable[[Section, StudyResults, Palette], None]] = {
     kind.__name__: kind for kind in (comparison, sweep, optimum, importance, ablation, structure, audit)
@@ -36,9 +39,16 @@ class Report:
     claims: list[Claim]
 
 
-def write_report(results: Results, out: Path) -> Report | None:
+def find_metric(given: str) -> str:
+    names = {plain(name): name for name in METRICS} | {"acc": "accuracy", "f1": "macro-f1", "auc": "roc-auc"}
+    if plain(given) not in names:
+        raise unknown("metric", given, METRICS)
+    return names[plain(given)]
+
+
+def write_report(results: Results, out: Path, metric: str = "accuracy") -> Report | None:
     """None if the store holds no study yet."""
-    if not (studies := results.studies):
+    if not (studies := [replace(study, metric=metric) for study in results.studies]):
         return None
     write(out / "results.csv", csv_text(pd.concat(study.table for study in studies)))
     palette, sections = Palette(studies), {}

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterator
 
 from bench.analysis.majority import no_better_than_majority
-from bench.execution.results import StudyResults
+from bench.execution.results import UNMEASURED, StudyResults
 from bench.report.blocks import Section
-from bench.report.wording import finished, listing, percent, points
+from bench.report.wording import amounts, finished, listing, metric_of, points
 from bench.terms import PICKING_SEED
 
 
@@ -15,6 +15,12 @@ def add_caveats(section: Section, study: StudyResults) -> None:
         section.warnings.append(stale)
         # Tables and figures leave the page with their captions alone.
         section.blocks = [dataclasses.replace(block, caption=f"{block.caption} {stale}") for block in section.blocks]
+    scored = study.scored
+    if lacking := listing(scored.series[scored.status == UNMEASURED]):
+        section.warnings.append(
+            f"Some fits of {lacking} have no {metric_of(scored)}: an earlier version stored them, and running them "
+            "again adds it; or ROC-AUC met bare classes, or test nodes of one class."
+        )
     for dataset in study.cells.dataset.unique():
         shown = set(study.cells.series[study.cells.dataset == dataset])
         remarks = (entry for entry in study.listed("remarks", dataset) if entry["series"] in shown)
@@ -32,8 +38,10 @@ def _majority(study: StudyResults, dataset: str) -> Iterator[str]:
     splits = (split for run in study.runs_on(dataset) for split in run["graphs"][dataset]["splits"].items())
     shares = {name: about["majority"] for name, about in splits if "majority" in about}
     cells = finished(study.cells[(study.cells.dataset == dataset) & (study.cells.seed != PICKING_SEED)])
-    weak = no_better_than_majority(cells, shares).groupby("series", sort=False).rate
-    if names := "; ".join(f"{label} at {listing(map(percent, sorted(rates)))}" for label, rates in weak):
+    order = {label: place for place, label in enumerate(cells.series.unique())}
+    cells = cells.assign(amount=amounts(cells), place=cells.series.map(order)).sort_values(["place", "rate"])
+    weak = no_better_than_majority(cells, shares).groupby("series", sort=False).amount
+    if names := "; ".join(f"{label} at {listing(each)}" for label, each in weak):
         yield (
             f"On {dataset}, always guessing the majority class scores {listing(map(points, shares.values()))}%. "
             f"No better, to within a point: {names}."

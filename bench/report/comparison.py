@@ -1,27 +1,32 @@
-"""Accuracy against the perturbation rate."""
+"""The test score against the attack's budget."""
 
 import dataclasses
 from typing import Any
 
 import pandas as pd
 
-from bench.analysis.intervals import difference
+from bench.analysis.comparisons import compare, mean_score
 from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
-from bench.report.marks import TuningSigns, marks_text, ranked
+from bench.report.cost import cost_table
+from bench.report.marks import TuningSigns
+from bench.report.pooling import pools, tests_table
+from bench.report.score_tables import attack_table, budget_table
 from bench.report.styles import Palette
 from bench.report.wording import (
-    PAIRED,
-    accuracy_text,
+    amounts,
+    axis_of,
     bands_text,
     finished,
+    levels,
     listing,
+    metric_of,
+    paired_text,
     params_text,
-    percent,
     points,
-    seeds_text,
     setting_text,
+    spread_text,
     with_panels,
 )
 
@@ -29,49 +34,86 @@ _REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "mar
 
 
 def comparison(section: Section, study: StudyResults, palette: Palette) -> None:
-    cells, lines, styles = with_panels(study.cells), study.merged("lines"), palette.of(study)
+    cells, lines, styles = with_panels(study.scored.assign(pool=pools(study))), study.merged("lines"), palette.of(study)
+    cost = cost_table(f"{study.name}-cost", finished(study.cells))
+    places = with_panels(cells, by_attack=False).panel
     compared_with_nothing = len(lines) == 1 and not study["published"]
     if compared_with_nothing and cells.groupby("dataset").attack.nunique().max() > 1:  # then the attacks are compared
         (line,) = lines.values()
-        series = cells.series + " under " + cells.attack
-        cells = cells.assign(series=series, panel=with_panels(cells.assign(attack="")).panel)
-        lines = {label: line | {"model": label} for label in series.unique()}
+        cells = cells.assign(series=cells.series + " under " + cells.attack, panel=places)
+        lines = {label: line | {"model": label} for label in cells.series.unique()}
         styles = {label: palette.style(line["model"], variant) for variant, label in enumerate(lines)}
-    done = finished(cells)
     floors = [label for label in dict.fromkeys(cells.series) if lines[label]["floor"]]
-    floor_note = f"Floors, which use no edges: {listing(floors)}. " if floors else ""
-    if len(done):
-        data = done.assign(x=100 * done.rate, y=100 * done.test_accuracy)[["panel", "series", "x", "y"]]
-        data = pd.concat([data, *_published(study, done, styles)], ignore_index=True)
-        caption = (
-            f"Test accuracy against the share of edges flipped, with {params_text(cells)}. "
-            f"{bands_text(cells)} {floor_note}{setting_text(cells)}"
-        )
-        section.blocks.append(rate_figure(study.name, caption, data, styles))
+    if len(finished(cells)):
+        section.blocks.append(_figure(study, cells, floors, styles))
     joined: set[str] = set()  # the panels that an attack × model table sums up
-    for place, group in cells.groupby(with_panels(cells.assign(attack="")).panel, sort=False):
+    for place, group in cells.groupby(places, sort=False):
         if group.panel.nunique() > 1:
             joined |= set(group.panel)
-            caption = (
-                f"Test accuracy (%) on {place} under each attack: mean ± standard deviation over {seeds_text(group)}. "
-                f"{marks_text(group)}"
-            )
+            scored = " on the targets" * int(group.budget.notna().any())
+            caption = f"Test {metric_of(group)} (%){scored} on {place} under each attack: {spread_text(group)}."
             table = attack_table(f"{study.name}-{place}-attacks", caption, group, with_marks=True)
             section.blocks.append(dataclasses.replace(table, headline=True))
     for panel, group in cells.groupby("panel", sort=False):
-        table = _accuracy_table(f"{study.name}-{panel}", str(panel), group)
-        section.blocks.append(dataclasses.replace(table, headline=panel not in joined, folded=panel in joined))
-        if len(finished(group)) and not study["published"]:
-            section.findings.append(_finding(str(panel), finished(group), lines))
-    if gains := _gains(study.name, done, floors):
-        section.blocks.append(gains)
+        _add_panel(section, study, str(panel), group, lines, is_summed_up=panel in joined)
+    section.blocks += filter(None, [_gains(study.name, finished(cells), floors), cost])
 
 
-def rate_figure(name: str, caption: str, data: pd.DataFrame, styles: plots.Styles, share_y: bool = False) -> Figure:
+def _add_panel(
+    section: Section, study: StudyResults, panel: str, cells: pd.DataFrame, lines: dict[str, Any], is_summed_up: bool
+) -> None:
+    name, top = f"{study.name}-{panel}", _highest(finished(cells))
+    table = budget_table(name, panel, cells)
+    section.blocks.append(dataclasses.replace(table, headline=not is_summed_up, folded=is_summed_up))
+    # One series speaks for each model, so that no variant is picked for its test score.
+    firsts = top.series.groupby(top.series.map(lambda label: lines[label]["model"])).transform("first")
+    finding = [_finding(panel, top[top.series == firsts])] if len(top) else []
+    if cells.split.nunique() > 1:
+        if len(top) and (tests := tests_table(f"{name}-tests", panel, top[top.series == firsts])):
+            section.blocks.append(dataclasses.replace(tests[0], folded=is_summed_up))
+            finding.append(tests[1])
+        for split, own in cells.groupby("split", sort=False):
+            table = budget_table(f"{name}-split-{split}", f"{cells.dataset.iloc[0]}, split {split},", own)
+            section.blocks.append(dataclasses.replace(table, folded=True))
+    if finding and not study["published"]:
+        section.findings.append(" ".join(finding))
+
+
+def _highest(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[levels(cells) == levels(cells).groupby(cells.panel).transform("max")]
+
+
+def _figure(study: StudyResults, cells: pd.DataFrame, floors: list[str], styles: plots.Styles) -> Figure:
+    done, metric = finished(cells), metric_of(cells)
+    is_pooled = done.groupby("panel").split.transform("nunique") > 1
+    runs = done.assign(x=levels(done), y=100 * done.score, unit=done.split.where(is_pooled, done.seed.astype(str)))
+    data = runs.groupby(["panel", "series", "x", "unit"], sort=False).y.mean().reset_index().drop(columns="unit")
+    data = pd.concat([data, *_published(study, done[done.metric == "accuracy"], styles)], ignore_index=True)
+    axes = {str(panel): axis_of(group) for panel, group in done.groupby("panel")}
+    pooled = " Where a panel has several splits, the intervals are across their means." * int(is_pooled.any())
+    floor_note = f"Floors, which use no edges: {listing(floors)}. " if floors else ""
+    caption = (
+        f"Test {metric} against the attack's budget, with {params_text(cells)}. "
+        f"{bands_text(cells)}{pooled} {floor_note}{setting_text(cells)}"
+    )
+    where = " on the targets" * int(done.budget.notna().all())
+    return rate_figure(study.name, caption, data, styles, f"{metric}{where}", axes)
+
+
+def rate_figure(
+    name: str,
+    caption: str,
+    data: pd.DataFrame,
+    styles: plots.Styles,
+    metric: str,
+    axes: dict[str, str] | None = None,
+    share_y: bool = False,
+) -> Figure:
     ticks = {panel: [(x, f"{x:.3g}") for x in sorted(set(group.x))] for panel, group in data.groupby("panel")}
     options = {
         "styles": styles,
-        "x_labels": dict.fromkeys(ticks, "Perturbation rate (%)"),
+        "x_labels": axes or dict.fromkeys(ticks, "Perturbation rate (%)"),
+        "y_label": f"Test {metric} (%)",
         "ticks": ticks,
         "share_y": share_y,
     }
@@ -99,46 +141,11 @@ def _published(study: StudyResults, done: pd.DataFrame, styles: plots.Styles) ->
     return frames
 
 
-def _accuracy_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
-    labels = list(dict.fromkeys(cells.series))
-    columns, signs = {"Model": labels}, TuningSigns(cells)
-    marks: dict[tuple[int, int], str] = {}
-    for place, (rate, at_rate) in enumerate(cells.groupby("rate"), 1):
-        groups = [at_rate[at_rate.series == label] for label in labels]
-        columns[percent(rate)] = [accuracy_text(group) + signs.of(group) for group in groups]
-        marks |= {(row, place): mark for row, mark in ranked(groups).items()}
-    caption = (
-        f"Test accuracy (%) on {panel} by perturbation rate: mean ± standard deviation over {seeds_text(cells)}. "
-        f"{setting_text(cells)}"
-    )
-    if marks:
-        caption += f" {marks_text(cells)}"
-    return Table(name, caption + signs.legend, pd.DataFrame(columns), marks, legend=signs.legend)
-
-
-def attack_table(name: str, caption: str, cells: pd.DataFrame, with_marks: bool = False) -> Table:
-    """A row for each attack and rate, and a column for each series."""
-    labels = list(dict.fromkeys(cells.series))
-    signs = TuningSigns(cells)
-    rows: list[list[str]] = []
-    marks: dict[tuple[int, int], str] = {}
-    clean = cells[cells.rate == 0].drop_duplicates(["split", "series", "seed"]).assign(attack="none")
-    for attack, under in pd.concat([clean, cells[cells.rate > 0]]).groupby("attack", sort=False):
-        for rate, group in under.groupby("rate"):
-            groups = [group[group.series == label] for label in labels]
-            marks |= {(len(rows), 2 + place): mark for place, mark in ranked(groups if with_marks else []).items()}
-            rows.append([attack, percent(rate), *(accuracy_text(each) + signs.of(each) for each in groups)])
-    frame = pd.DataFrame(rows, columns=["Attack", "Rate", *labels])
-    return Table(name, caption + signs.legend, frame, marks, legend=signs.legend)
-
-
-def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:
-    top = cells[cells.rate == cells.rate.max()]
-    means = top.groupby("series", sort=False).test_accuracy.mean()
-    # One series speaks for each model, so that no variant is picked for its test accuracy.
-    means = means[~means.index.map(lambda label: lines[label]["model"]).duplicated()]
-    leader = means.idxmax()
-    text = f"On {panel} at {percent(top.rate.iloc[0])}, {leader} scores {points(means[leader])}%"
+def _finding(panel: str, top: pd.DataFrame) -> str:
+    means = pd.Series({label: mean_score(own) for label, own in top.groupby("series", sort=False)})
+    leader, metric = means.idxmax(), metric_of(top)
+    unit = "%" + f" {metric}" * (metric != "accuracy") + " on the targets" * int(top.budget.notna().any())
+    text = f"On {panel} at {amounts(top).iloc[0]}, {leader} scores {points(means[leader])}{unit}"
     others = means.drop(leader)
     if len(others):
         text += ", against " + listing(
@@ -148,18 +155,19 @@ def _finding(panel: str, cells: pd.DataFrame, lines: dict[str, Any]) -> str:
 
 
 def _gains(name: str, done: pd.DataFrame, floors: list[str]) -> Table | None:
-    rows, signs = [], TuningSigns(done[done.rate == done.groupby("panel").rate.transform("max")])
-    for panel, group in done.groupby("panel", sort=False):
-        top = group[group.rate == group.rate.max()]
+    rows, signs = [], TuningSigns(_highest(done))
+    for panel, top in _highest(done).groupby("panel", sort=False):
         for label, own in top[~top.series.isin(floors)].groupby("series", sort=False):
-            effects = {floor: difference(own, top[top.series == floor]) for floor in floors}
+            effects = {floor: compare(own, top[top.series == floor]) for floor in floors}
             if any(effects.values()):
-                row = {"Data set": panel, "Rate": percent(top.rate.iloc[0]), "Model": f"{label}{signs.of(own)}"}
+                row = {"Data set": panel, "Rate": amounts(top).iloc[0], "Model": f"{label}{signs.of(own)}"}
                 for floor, effect in effects.items():
                     row[f"Over {floor}"] = effect.text() + signs.of(top[top.series == floor]) if effect else "n/a"
                 rows.append(row)
+    if not rows:
+        return None
     caption = (
-        "What the edges are still worth at the highest rate: points of test accuracy over the floors, which use no "
-        f"edges, with {PAIRED}.{signs.legend}"
+        f"What the edges are still worth at the highest rate: points of test {metric_of(done)} over the floors, which "
+        f"use no edges, with {paired_text(done)}.{signs.legend}"
     )
-    return Table(f"{name}-gains", caption, pd.DataFrame(rows)) if rows else None
+    return Table(f"{name}-gains", caption, pd.DataFrame(rows))

@@ -4,30 +4,31 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from bench.analysis.intervals import difference
+from bench.analysis.comparisons import LEVEL, SPLITS, compare, corrected_p, leader, unit_of
 from bench.report.blocks import BEST, TIED
-from bench.report.wording import PAIRED, finished
+from bench.report.wording import finished, paired_text
 
 _SIGNS = "†‡§¶"
 
 
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
-    """Marks by position. Splits share test nodes and cannot be pooled, so a lead must hold on each."""
+    """Marks by position."""
     done = {place: finished(group) for place, group in enumerate(groups) if len(finished(group))}
     if len(done) < 2:
         return {}
-    best = max(done, key=lambda place: done[place].test_accuracy.mean())
-
-    def is_tied(cells: pd.DataFrame) -> bool:
-        effects = (difference(own, cells[cells.split == split]) for split, own in done[best].groupby("split"))
-        return any(effect and effect.low <= 0 for effect in effects)
-
-    return {place: BEST if place == best else TIED for place, cells in done.items() if is_tied(cells)}
+    best = leader(done)
+    if any(unit_of(cells) == SPLITS for cells in done.values()):
+        p = corrected_p(done)
+        tied = [place for place in done if p.get(frozenset((best, place)), 1) >= LEVEL]
+    else:
+        tied = [place for place in done if not (effect := compare(done[best], done[place])) or effect.low <= 0]
+    return {place: BEST if place == best else TIED for place in tied}
 
 
 def marks_text(cells: pd.DataFrame) -> str:
-    where = " on at least one split" if cells.split.nunique() > 1 else ""
-    return f"Bold is the best; underlined is not distinguishable from it{where}, by {PAIRED}."
+    across = "a paired t-test across the splits at the 5% level, with Holm's correction for all pairs of models"
+    test = across if unit_of(cells) == SPLITS else paired_text(cells)
+    return f"Bold is the best; underlined is not distinguishable from it, by {test}."
 
 
 class TuningSigns:

@@ -9,12 +9,21 @@ from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
 from bench.report.marks import TuningSigns
 from bench.report.styles import Palette
-from bench.report.wording import accuracy_text, finished, percent, seeds_text, setting_text, value_text, with_panels
+from bench.report.wording import (
+    finished,
+    metric_of,
+    percent,
+    score_text,
+    seeds_text,
+    setting_text,
+    value_text,
+    with_panels,
+)
 
 
 def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
     lines, rows = study.merged("lines"), []
-    done = finished(with_panels(study.cells))
+    done = finished(with_panels(study.scored))
     done = done[[point != "{}" and not isinstance(value_of(point), str) for point in done.point]]
     signs = TuningSigns(done)
     for (panel, label), group in done.groupby(["panel", "series"], sort=False):
@@ -22,7 +31,7 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
         for rate, cells in group.groupby("rate"):
             low, high = np.quantile(resampled_optima(cells), [0.025, 0.975], method="nearest")
             best = cells[cells.point == best_point(cells)]
-            test = accuracy_text(best) + signs.of(best)
+            test = score_text(best) + signs.of(best)
             rows.append((panel, label, 100 * float(rate), value_of(best.point.iloc[0]), low, high, test))  # type: ignore[arg-type]
         if trend := optimum_trend(group):
             section.findings.append(
@@ -46,7 +55,7 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
             "Test": data.test,
         }
         caption = (
-            f"The best {symbol} on validation, and its test accuracy (%): mean ± standard deviation over "
+            f"The best {symbol} on validation, and its test {metric_of(done)} (%): mean ± standard deviation over "
             f"{seeds_text(done)}.{signs.legend}"
         )
         section.blocks.append(

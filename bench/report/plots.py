@@ -77,7 +77,7 @@ def curves(
     styles: Styles,
     x_labels: dict[str, str],
     ticks: dict[str, list],
-    y_label: str = "Test accuracy (%)",
+    y_label: str,
     share_y: bool = False,
 ) -> Figure:
     """Columns: panel, series, x, y. Rows without x make a level line. `ticks` are (x, text) by panel."""
@@ -119,7 +119,7 @@ def optima(data: pd.DataFrame, styles: Styles, symbol: str) -> Figure:
     return figure
 
 
-def heat_maps(data: pd.DataFrame) -> Figure:
+def heat_maps(data: pd.DataFrame, label: str) -> Figure:
     """Columns: panel, row, column, row_label, column_label, y, best."""
     figure, panels = _panels(data, height=3.0)
     for ax, panel in panels:
@@ -135,7 +135,7 @@ def heat_maps(data: pd.DataFrame) -> Figure:
         for best in panel[panel.best].itertuples():
             corner = (columns.index(best.column), rows.index(best.row))
             ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="#D55E00", linewidth=2.5, clip_on=False))
-    figure.colorbar(ax.collections[0], ax=figure.axes, label="Test accuracy (%)", pad=0.02)
+    figure.colorbar(ax.collections[0], ax=figure.axes, label=label, pad=0.02)
     return figure
 
 

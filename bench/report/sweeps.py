@@ -13,14 +13,15 @@ from bench.report import plots
 from bench.report.blocks import BEST, TIED, Figure, Section, Table
 from bench.report.styles import Palette
 from bench.report.wording import (
-    accuracy_text,
+    amounts,
     bands_text,
     finished,
     listing,
+    metric_of,
     params_text,
-    percent,
     point_text,
     points,
+    score_text,
     seeds_text,
     setting_text,
     value_text,
@@ -29,7 +30,7 @@ from bench.report.wording import (
 
 
 def sweep(section: Section, study: StudyResults, palette: Palette) -> None:
-    cells, lines = with_panels(study.cells, by_rate=True), study.merged("lines")
+    cells, lines = with_panels(study.scored, by_rate=True), study.merged("lines")
     dimensions = cells.series.map(lambda label: len(lines[label]["varied"]))
     setting = (
         f"The rest are held at the {params_text(cells)}, unless a name says otherwise. "
@@ -43,7 +44,7 @@ def sweep(section: Section, study: StudyResults, palette: Palette) -> None:
     for (panel, label), group in groups:
         varied, done = lines[label]["varied"], finished(group)
         good = as_good_as_best(done) if len(done) else []
-        where = f"{panel} at {percent(group.rate.iloc[0])} ({label})"
+        where = f"{panel} at {amounts(group).iloc[0]} ({label})"
         section.blocks.append(
             _table(f"{study.name}-{panel}-{label}", where, group, varied, good, folded=len(groups) > 1)
         )
@@ -85,11 +86,10 @@ def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: 
                     [(x, value_text(value)) for value, x in shown],
                     symbol + " (log scale)" * log,
                 )
-    data = pd.concat(frames).assign(y=lambda frame: 100 * frame.test_accuracy)[["panel", "series", "x", "y"]]
-    caption = f"Test accuracy against {listing(axes)}. {bands_text(done)} {setting}"
-    return Figure(
-        study.name, caption, plots.curves, data, {"styles": palette.of(study), "x_labels": x_labels, "ticks": ticks}
-    )
+    data = pd.concat(frames).assign(y=lambda frame: 100 * frame.score)[["panel", "series", "x", "y"]]
+    caption = f"Test {metric_of(done)} against {listing(axes)}. {bands_text(done)} {setting}"
+    labels = {"x_labels": x_labels, "y_label": f"Test {metric_of(done)} (%)"}
+    return Figure(study.name, caption, plots.curves, data, {"styles": palette.of(study), "ticks": ticks} | labels)
 
 
 def _heat_maps(study: StudyResults, cells: pd.DataFrame, setting: str) -> Figure:
@@ -97,15 +97,15 @@ def _heat_maps(study: StudyResults, cells: pd.DataFrame, setting: str) -> Figure
     for (panel, label), group in cells.groupby(["panel", "series"], sort=False):
         row_label, column_label = (spec["symbol"] for spec in study.merged("lines")[label]["varied"].values())
         best = best_point(finished(group)) if len(finished(group)) else None
-        for point, mean in group.groupby("point", sort=False).test_accuracy.mean().items():
+        for point, mean in group.groupby("point", sort=False).score.mean().items():
             row, column = map(value_text, json.loads(str(point)).values())
             rows.append((f"{panel}, {label}", row, column, row_label, column_label, 100 * mean, point == best))
     data = pd.DataFrame(rows, columns=["panel", "row", "column", "row_label", "column_label", "y", "best"])
     caption = (
-        f"Mean test accuracy over {seeds_text(cells)} on a {data.groupby('panel').row.nunique().max()} × "
+        f"Mean test {metric_of(cells)} over {seeds_text(cells)} on a {data.groupby('panel').row.nunique().max()} × "
         f"{data.groupby('panel').column.nunique().max()} grid; the frame marks the best cell on validation. {setting}"
     )
-    return Figure(f"{study.name}-map", caption, plots.heat_maps, data)
+    return Figure(f"{study.name}-map", caption, plots.heat_maps, data, {"label": f"Test {metric_of(cells)} (%)"})
 
 
 def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], good: list[str], folded: bool) -> Table:
@@ -115,23 +115,23 @@ def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], g
         values = {varied[key]["symbol"]: value_text(value) for key, value in json.loads(str(point)).items()}
         note = "best" if point == best else "as good" if point in good else ""
         rows.append(
-            values
-            | {"Validation": accuracy_text(group, "val_accuracy"), "Test": accuracy_text(group), "On validation": note}
+            values | {"Validation": score_text(group, "val_accuracy"), "Test": score_text(group), "On validation": note}
         )
         if note:
             marks[row, len(varied)] = BEST if point == best else TIED
+    what = "Accuracy" if metric_of(cells) == "accuracy" else f"Validation accuracy and test {metric_of(cells)}"
     caption = (
-        f"Accuracy (%) on {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% "
+        f"{what} (%) on {where}: mean ± standard deviation over {seeds_text(cells)}. As good: the paired 95% "
         "interval against the best, over validation nodes and seeds, includes zero."
     )
     return Table(name, caption, pd.DataFrame(rows), marks, headline=True, folded=folded)
 
 
 def _finding(where: str, done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]) -> str:
-    best = best_point(done)
+    best, metric = best_point(done), f" {metric_of(done)}" * (metric_of(done) != "accuracy")
     text = (
         f"On {where}, {point_text(best, varied)} is best on validation and scores "
-        f"{points(done.test_accuracy[done.point == best].mean())}% on test"
+        f"{points(done.score[done.point == best].mean())}%{metric} on test"
     )
     if len(good) == 1:
         return f"{text}; no other value is as good."

@@ -10,8 +10,9 @@ import torch
 
 import bench
 from bench.data.attacked import count_flips, read_attacked
-from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
+from bench.data.catalogue import PAPER_GRAPHS, load_graph
 from bench.data.matrices import canonical, pairs_of, undirected
+from bench.data.published import published_attacks
 from bench.data.splits import find_split
 from bench.errors import InputError
 from tests.data import forms

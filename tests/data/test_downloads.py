@@ -10,8 +10,9 @@ import pytest
 
 from bench.data import downloads
 from bench.data.attacked import count_flips
-from bench.data.catalogue import load_graph, published_attacks
+from bench.data.catalogue import load_graph
 from bench.data.downloads import Source, data_folder, fetch
+from bench.data.published import published_attacks
 from bench.errors import InputError, MissingData
 from tests.helpers import results
 

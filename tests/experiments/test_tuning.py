@@ -8,7 +8,8 @@ import pytest
 
 import bench
 from bench import workflow
-from bench.data.catalogue import PAPER_GRAPHS, load_graph, published_attacks
+from bench.data.catalogue import PAPER_GRAPHS, load_graph
+from bench.data.published import published_attacks
 from bench.data.splits import find_split
 from bench.experiments.overrides import Overrides, apply_overrides, custom_study
 from bench.experiments.session import Setup

@@ -9,15 +9,15 @@ import scipy.sparse as sp
 from bench.data.notes import Notes, listed
 from bench.data.raw import Raw, ReadOptions, check_size
 from bench.data.readers.container import Container, Pickled
-from bench.data.readers.parts import own_split
+from bench.data.readers.parts import own_splits
 from bench.data.readers.values import adjacency_entries, as_array, as_pairs, flat_labels, is_matrix
 from bench.errors import InputError
 
 
-def from_arrays(adjacency: Any, features: Any, labels: Any, split: Sequence[Any] | None = None) -> Raw:
+def from_arrays(adjacency: Any, features: Any, labels: Any, split: Sequence[Any] = ()) -> Raw:
     flat = flat_labels(labels)
     edges, weights = adjacency_entries(as_array(adjacency), len(flat))
-    return Raw(edges, flat, as_array(features), weights, split=split and [as_array(part) for part in split])
+    return Raw(edges, flat, as_array(features), weights, splits=[[as_array(part) for part in split]] if split else ())
 
 
 def from_deeprobust(dataset: Any) -> Raw:
@@ -49,9 +49,9 @@ def from_container(container: Container, options: ReadOptions) -> Raw:
     features = _side_by_side({key: as_array(container.take(key)) for key in feature_keys}, len(labels))
     ids = _names(container, _chosen(container, options.id_column, notes) or container.find("ids"))
     class_names = _names(container, container.find("class names"))
-    split = own_split(container, len(labels), notes)
+    splits = own_splits(container, len(labels), notes)
     container.warn_of_unused(notes)
-    return Raw(edges, labels, features, weights, ids, class_names, split, notes)
+    return Raw(edges, labels, features, weights, ids, class_names, splits, notes)
 
 
 def _chosen(container: Container, name: str | None, notes: Notes) -> str | None:

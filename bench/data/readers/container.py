@@ -35,6 +35,7 @@ NAMES = {
     "class names": ("class_names",),
     "split": ("split", "splits", "partition"),
     "flips": ("flips", "flipped", "flipped_pairs", "flipped_edges", "edge_flips", "perturbations"),
+    "targets": ("attacked_test_nodes", "attacked_nodes", "target_nodes", "idx_target", "idx_targets"),
     **{part: tuple(form.format(word) for form in _PART_FORMS for word in words) for part, words in PARTS.items()},
 }  # fmt: skip
 _OPTIONS = {"edges": "--edge-key", "labels": "--label-column", "features": "--feature-columns"}

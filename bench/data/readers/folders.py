@@ -13,7 +13,7 @@ from bench.data.readers.arrays import from_container
 from bench.data.readers.container import PARTS, role_of
 from bench.data.readers.files import ARRAY_SUFFIXES, TEXT_SUFFIXES, files_in, name_parts, open_arrays, open_together
 from bench.data.readers.listed_features import read_geom_gcn, read_musae
-from bench.data.readers.parts import own_split
+from bench.data.readers.parts import own_splits
 from bench.data.readers.tables import read_tables
 from bench.errors import InputError, reading
 
@@ -62,11 +62,13 @@ def _tables(folder: Path, options: ReadOptions) -> Raw:
 
 def _geom_gcn(folder: Path, options: ReadOptions) -> Raw:
     raw = read_geom_gcn(only(folder, _GEOM_NODES), only(folder, _GEOM_EDGES), options)
-    if not (splits := matches(folder, "*_split_*.npz")):
-        return raw
-    raw.notes.add(f"Took the split from {splits[0].name}.")
-    with reading(splits[0]):
-        return dataclasses.replace(raw, split=own_split(open_arrays(splits[0]), len(raw.labels), raw.notes))
+    splits = []
+    for file in (files := matches(folder, "*_split_*.npz")):
+        with reading(file):
+            splits += own_splits(open_arrays(file), len(raw.labels), raw.notes)
+    if splits:
+        raw.notes.add(f"Took the splits from {listed((file.name for file in files), 2)}.")
+    return dataclasses.replace(raw, splits=splits)
 
 
 def _musae(folder: Path, options: ReadOptions) -> Raw:

@@ -11,12 +11,12 @@ from bench.data.readers.values import as_array
 from bench.errors import InputError
 
 
-def own_split(container: Container, size: int, notes: Notes) -> list[np.ndarray] | None:
-    """The positions of the split that is stored with a graph of this size, if there is a whole one."""
+def own_splits(container: Container, size: int, notes: Notes) -> list[list[np.ndarray]]:
+    """The positions of each whole split that is stored with a graph of this size."""
     keys = [key for part in PARTS if (key := container.find(part))]
     if len(keys) == len(PARTS):
-        parts = first_split({key: container.take(key) for key in keys}, [size], notes)
-        return [np.flatnonzero(part) if part.dtype == bool else part for part in parts]
+        splits = stacked_splits({key: container.take(key) for key in keys}, [size])
+        return [[np.flatnonzero(part) if part.dtype == bool else part for part in parts] for parts in splits]
     if keys:
         notes.warn(f"Ignored the file's split: it has {listed(keys)}, but needs training, validation and test nodes.")
     elif (key := container.find("split")) and container.stored[key].shape == (size,):
@@ -25,17 +25,16 @@ def own_split(container: Container, size: int, notes: Notes) -> list[np.ndarray]
         if set(PARTS) <= set(roles):
             if others := [word for word in words if word and role_of(word) not in PARTS]:
                 notes.warn(f"{len(others):,} nodes are in no part of the split: {key!r} says, for one, {others[0]!r}.")
-            return [np.flatnonzero(roles == part) for part in PARTS]
+            return [[np.flatnonzero(roles == part) for part in PARTS]]
         notes.warn(f"Ignored {key!r}: to be a split it must hold the words train, val and test.")
-    return None
+    return []
 
 
-def first_split(given: dict[str, Any], sizes: Sequence[int], notes: Notes) -> list[np.ndarray]:
-    """Each part as a boolean mask of one of these sizes, or as positions. Of several splits, the first."""
+def stacked_splits(given: dict[str, Any], sizes: Sequence[int]) -> list[list[np.ndarray]]:
+    """For each split, its parts as boolean masks of one of these sizes, or as positions."""
     stacks = [_stack(key, value, sizes) for key, value in given.items()]
-    if len(stacks[0]) > 1:
-        notes.add(f"Took the first of the file's {len(stacks[0])} splits.")
-    return [stack[0] for stack in stacks]
+    count = min((len(stack) for stack in stacks if len(stack) > 1), default=1)
+    return [[stack[number % len(stack)] for stack in stacks] for number in range(count)]  # all may share one test mask
 
 
 def _stack(key: str, value: Any, sizes: Sequence[int]) -> np.ndarray:

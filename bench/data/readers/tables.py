@@ -10,7 +10,7 @@ from bench.data.raw import Raw, ReadOptions
 from bench.data.readers.container import PARTS, Container, Stored, plain, role_of
 from bench.data.readers.edge_table import read_edge_table
 from bench.data.readers.node_table import IDS, LABELS, NodeTable, read_node_table
-from bench.data.readers.parts import own_split
+from bench.data.readers.parts import own_splits
 from bench.data.readers.sheets import read_node_rows, rectangle
 from bench.errors import InputError, reading
 
@@ -31,14 +31,14 @@ def read_tables(nodes: Path, edges: Path, options: ReadOptions) -> Raw:
             chosen = _without_ids(table, [place for place in rest if table.header[place] not in marks], notes)
         features = table.numbers(chosen) if chosen else None
         ids, labels = table.ids(id_at), table.labels(label_at)
-        split = own_split(Container({name: Stored.of(column) for name, column in marks.items()}), len(ids), notes)
+        splits = own_splits(Container({name: Stored.of(column) for name, column in marks.items()}), len(ids), notes)
     names = [table.header[place] for place in chosen]
     notes.add(
         f"Ids from {table.header[id_at]!r}, labels from {table.header[label_at]!r}, {len(names):,} features "
-        f"({listed(names, 6)})" + (f", the split from {listed(marks)}." if split else ".")
+        f"({listed(names, 6)})" + (f", the split from {listed(marks)}." if splits else ".")
     )
     ends, weights = read_edges(edges, nodes, table, ids, options, notes)
-    return Raw(ends, labels, features, weights, ids, split=split, notes=notes)
+    return Raw(ends, labels, features, weights, ids, splits=splits, notes=notes)
 
 
 def read_linqs(content: Path, cites: Path, options: ReadOptions) -> Raw:

@@ -1,0 +1,42 @@
+"""Test scores by model and budget, or by attack and model."""
+
+import pandas as pd
+
+from bench.report.blocks import Table
+from bench.report.marks import TuningSigns, marks_text, ranked
+from bench.report.wording import amounts, levels, metric_of, percent, score_text, setting_text, spread_text
+from bench.terms import FEATURES
+
+
+def budget_table(name: str, panel: str, cells: pd.DataFrame) -> Table:
+    labels, is_targeted = list(dict.fromkeys(cells.series)), cells.budget.notna().any()
+    columns, signs = {"Model": labels}, TuningSigns(cells)
+    marks: dict[tuple[int, int], str] = {}
+    for place, (level, at_level) in enumerate(cells.groupby(levels(cells)), 1):
+        groups = [at_level[at_level.series == label] for label in labels]
+        header = f"{level:g} flip{'s' * (level != 1)}" if is_targeted else percent(at_level.rate.iloc[0])
+        columns[header] = [score_text(group, splits=cells.split.nunique()) + signs.of(group) for group in groups]
+        marks |= {(row, place): mark for row, mark in ranked(groups).items()}
+    share = "the share of feature entries changed" if (cells.changes == FEATURES).any() else "perturbation rate"
+    what = f"on the targets of {panel} by flips for each target" if is_targeted else f"on {panel} by {share}"
+    caption = f"Test {metric_of(cells)} (%) {what}: {spread_text(cells)}. {setting_text(cells)}"
+    if marks:
+        caption += f" {marks_text(cells)}"
+    return Table(name, caption + signs.legend, pd.DataFrame(columns), marks, legend=signs.legend)
+
+
+def attack_table(name: str, caption: str, cells: pd.DataFrame, with_marks: bool = False) -> Table:
+    """A row for each attack and budget, and a column for each series."""
+    labels, signs, splits = list(dict.fromkeys(cells.series)), TuningSigns(cells), cells.split.nunique()
+    rows: list[list[str]] = []
+    marks: dict[tuple[int, int], str] = {}
+    clean = cells[cells.rate == 0].drop_duplicates(["split", "series", "seed"]).assign(attack="none")
+    for attack, under in pd.concat([clean, cells[cells.rate > 0]]).groupby("attack", sort=False):
+        for _, group in under.groupby(levels(under)):
+            groups = [group[group.series == label] for label in labels]
+            marks |= {(len(rows), 2 + place): mark for place, mark in ranked(groups if with_marks else []).items()}
+            scores = (score_text(each, splits=splits) + signs.of(each) for each in groups)
+            rows.append([attack, amounts(group).iloc[0], *scores])
+    frame = pd.DataFrame(rows, columns=["Attack", "Budget" if cells.budget.notna().any() else "Rate", *labels])
+    caption += f" {marks_text(cells)}" * with_marks
+    return Table(name, caption + signs.legend, frame, marks, legend=signs.legend)
