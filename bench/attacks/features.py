@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -11,21 +12,23 @@ import torch
 from torch import Tensor
 
 from bench.attacks.base import Attack, AttackTask, Progress
-from bench.attacks.linear import ridge
+from bench.attacks.linear import logistic_regression
 from bench.attacks.search import margins
 from bench.data.feature_bounds import FeatureBounds
 from bench.data.graph import Graph, Split
-from bench.data.matrices import canonical, normalised
-from bench.models.base import Cost, Model
+from bench.data.matrices import canonical
+from bench.models.base import Cost, Fit, Model
 from bench.models.edges import Edges
-from bench.models.fits import is_closed_form, predictions_of
+from bench.models.fits import is_closed_form, predictions_of, probabilities_of
 from bench.models.neural import Predictor
 from bench.models.params import param
 from bench.sparse import Pattern, Sparse
 from bench.terms import FEATURES, FIRST_ATTACK_SEED
 
 Logits = Callable[[Tensor], Tensor]  # of the dense [n, d] features
-OWN, STAND_IN = "through the model's own gradient", "through a linear stand-in"
+Way = Callable[[AttackTask, Fit], Logits | None]  # to differentiate the model that was trained on this task
+_ROUNDS_A_LOOK = 4
+_PENALTY = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,47 +39,61 @@ class Features(Attack):
     needs_target: ClassVar[bool] = True
     knows_test_labels = True
 
-    rounds: int = param(16, at_least=1, help="gradients, each of which spends an equal share of the budget")
-    scale: float = param(1.0, above=0, help="a factor on the margins in the loss")
+    looks: int = param(4, at_least=1, help="trainings of the model on the way, each for a share of the budget")
+    scale: float = param(0.7, above=0, help="a factor on the margins in the loss")
 
     def can_aim_at(self, model: Model) -> bool:
         return True
 
     def steps(self, task: AttackTask, last: Progress) -> Iterator[Progress]:
-        assert task.target is not None
         task.require_features()
-        own = self._attacked(task, logits) if (logits := _own_logits(task, task.target)) else None
-        why = ", which did more harm than its own gradient" if own is not None else ", for want of its own gradient"
-        tried = [(own, OWN), *((self._attacked(task, linear), STAND_IN + why) for linear in _stand_ins(task))]
-        found = [(features, way) for features, way in tried if features is not None] or [(task.features, "")]
-        features, remark = min(found, key=lambda attempt: _right_after_training(task, attempt[0]))
-        yield Progress(features, 1, remark=remark)
+        clean = _fit(task, 0)
+        own = self._attacked(task, clean, _own_network)
+        why = "for want of its own gradient" if own is task else "which did more harm than its own gradient"
+        found = [(own, "through the model's own gradient")] * (own is not task)
+        for way in (partial(_stand_in, imitates=True), partial(_stand_in, imitates=False)):
+            found.append((self._attacked(task, clean, way), f"through a linear stand-in, {why}"))
+        strongest, remark = min(found, key=lambda attempt: _right(attempt[0], _fit(attempt[0], self.looks)))
+        yield Progress(strongest.features, 1, remark=remark)
 
-    def _attacked(self, task: AttackTask, logits_of: Logits) -> sp.csr_array | None:
-        """Greedily. None if there is no gradient to follow."""
-        inputs, labels = torch.as_tensor(task.features.toarray()), task.labels[task.test]
-        clean = inputs[task.test]
-        low, high = map(torch.as_tensor, FeatureBounds.of(task.features).extremes(clean.numpy()))
-        down, up, spread, spent = low - clean, high - clean, 0.0, 0
-        for done in range(1, self.rounds + 1):
-            leaf = inputs.detach().requires_grad_()
-            if not (lead := margins(logits_of(leaf)[task.test], labels)).requires_grad:
-                return None
-            spread = spread or float(lead.detach().std(correction=0)) or 1.0
-            loss = (-self.scale / spread * lead).tanh().sum()
-            gradient = torch.autograd.grad(loss, leaf, materialize_grads=True)[0][task.test].nan_to_num_(0, 0, 0)
-            gains = torch.maximum(gradient * up, gradient * down)
-            rows, columns = _best(gains, task.budget * done // self.rounds - spent)
-            is_up = gradient[rows, columns] > 0
-            inputs[task.test[rows.numpy()], columns] = high[rows, columns].where(is_up, low[rows, columns])
-            down[rows, columns] = up[rows, columns] = 0
-            spent += len(rows)
-        return canonical(inputs.numpy()) if spent else None
+    def _attacked(self, clean: AttackTask, fit: Fit, way: Way) -> AttackTask:
+        """Greedily. The same task if there is no gradient to follow."""
+        task, inputs, test = clean, torch.as_tensor(clean.features.toarray()), torch.as_tensor(clean.test)
+        low, high = map(torch.as_tensor, FeatureBounds.of(clean.features).extremes(inputs[test].numpy()))
+        down, up, spent = low - inputs[test], high - inputs[test], 0
+        for look in range(self.looks):
+            if (logits_of := way(task, _fit(task, look) if look else fit)) is None:
+                break
+            for done in range(look * _ROUNDS_A_LOOK + 1, (look + 1) * _ROUNDS_A_LOOK + 1):
+                gradient = self._gradient(task, logits_of, inputs)
+                count = task.budget * done // (self.looks * _ROUNDS_A_LOOK) - spent
+                at = rows, columns = _best(torch.maximum(gradient * up, gradient * down), count)
+                inputs[test[rows], columns] = high[at].where(gradient[at] > 0, low[at])
+                down[at] = up[at] = 0
+                spent += len(rows)
+            task = dataclasses.replace(task, features=canonical(inputs.numpy())) if spent else task
+        return task
+
+    def _gradient(self, task: AttackTask, logits_of: Logits, inputs: Tensor) -> Tensor:
+        """[test nodes, d], of the tanh of the negative margins: no budget goes to nodes that are lost or safe."""
+        leaf = inputs.detach().requires_grad_()
+        lead = margins(logits_of(leaf)[task.test], task.labels[task.test])
+        loss = (-self.scale / (float(lead.detach().std(correction=0)) or 1) * lead).tanh().sum() + 0 * leaf[0, 0]
+        return torch.autograd.grad(loss, leaf)[0][task.test].nan_to_num_(0, 0, 0)
 
     def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
         assert target is not None
         fit, entries = target.cost(graph), graph.n_nodes * graph.n_features
-        return Cost(5 * fit.seconds + 5e-8 * self.rounds * entries, fit.bytes + 80 * entries)
+        return Cost(self.looks * (3 * fit.seconds + 2.5e-7 * entries), fit.bytes + 80 * entries)
+
+
+def _fit(task: AttackTask, number: int) -> Fit:
+    assert task.target is not None
+    return task.fit(task.target, seed=FIRST_ATTACK_SEED + number)
+
+
+def _right(task: AttackTask, fit: Fit) -> int:
+    return (predictions_of(fit, task) == task.labels)[task.test].sum()
 
 
 def _best(gains: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -86,10 +103,9 @@ def _best(gains: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return chosen // values.shape[1], columns.flatten()[chosen]
 
 
-def _own_logits(task: AttackTask, target: Model) -> Logits | None:
-    """The trained network, if it reads the features themselves. A graph that it made of them is held fixed."""
-    predict = None if is_closed_form(target) else task.fit(target, seed=FIRST_ATTACK_SEED).predict
-    if not isinstance(predict, Predictor):
+def _own_network(task: AttackTask, fit: Fit) -> Logits | None:
+    """If it reads the features themselves. A graph that it made of them is held fixed."""
+    if not isinstance(predict := fit.predict, Predictor) or (task.target and is_closed_form(task.target)):
         return None
     if (read := predict.task.features).shape != task.features.shape or (read != task.features).nnz:
         return None
@@ -97,18 +113,13 @@ def _own_logits(task: AttackTask, target: Model) -> Logits | None:
     return lambda inputs: predict(edges, Sparse(everywhere, inputs.view(-1)))
 
 
-def _stand_ins(task: AttackTask) -> Iterator[Logits]:
-    """XW, and N²XW if the model has the edges."""
-    weights = torch.as_tensor(ridge(task.features[task.train], task, penalty=3), dtype=torch.float32)
-    yield lambda inputs: inputs @ weights
-    if task.target and task.target.uses_edges:
-        matrix = normalised(task.adjacency)
-        smooth = torch.as_tensor(ridge(matrix[task.train] @ matrix @ task.features, task, 1), dtype=torch.float32)
-        propagate = Sparse.of(matrix)
-        yield lambda inputs: propagate @ (propagate @ (inputs @ smooth))
-
-
-def _right_after_training(task: AttackTask, features: sp.csr_array) -> int:
-    assert task.target is not None
-    fit = dataclasses.replace(task, features=features).fit(task.target, seed=FIRST_ATTACK_SEED + 1)
-    return (predictions_of(fit, task) == task.labels)[task.test].sum()
+def _stand_in(task: AttackTask, fit: Fit, imitates: bool) -> Logits:
+    """The model's own logits, moved as XW moves. W learns the model's predictions, or else the training labels."""
+    nodes = np.arange(task.n_nodes) if imitates else task.train
+    labels = predictions_of(fit, task) if imitates else task.labels
+    weights = logistic_regression(task.features[nodes], labels[nodes], task.n_classes, _PENALTY)
+    linear, probabilities = task.features @ weights, probabilities_of(fit)
+    logits = linear if probabilities is None else np.log(probabilities.clip(1e-30))
+    factor = logits.std(axis=1).mean() / (linear.std(axis=1).mean() or 1) or 1
+    offset, slope = (torch.tensor(each, dtype=torch.float32) for each in (logits - factor * linear, factor * weights))
+    return lambda inputs: offset + inputs @ slope

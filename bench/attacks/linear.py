@@ -2,15 +2,19 @@
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import minimize
+from scipy.special import log_softmax
 
-from bench.models.base import Task
 
+def logistic_regression(rows: sp.csr_array, labels: np.ndarray, n_classes: int, penalty: float) -> np.ndarray:
+    """[d, classes]. The penalty counts in the rows' mean squared length, so their scale does not matter."""
+    length = np.sqrt(rows.power(2).sum() / rows.shape[0]) or 1
+    inputs, wanted = rows.astype(np.float64) / length, np.eye(n_classes)[labels]
 
-def ridge(rows: sp.csr_array, task: Task, penalty: float) -> np.ndarray:
-    """[d, classes], from the training nodes' rows. The penalty counts in their mean squared length."""
-    inputs, labels = rows.toarray().astype(np.float64), np.eye(task.n_classes)[task.labels[task.train]]
-    labels -= labels.mean(axis=0)
-    is_wide = inputs.shape[0] < inputs.shape[1]
-    system = inputs @ inputs.T if is_wide else inputs.T @ inputs
-    system += penalty * (system.trace() / len(inputs) or 1) * np.eye(len(system))
-    return inputs.T @ np.linalg.solve(system, labels) if is_wide else np.linalg.solve(system, inputs.T @ labels)
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_softmax(inputs @ flat.reshape(-1, n_classes), axis=1)
+        gradient = (inputs.T @ (np.exp(logs) - wanted)).ravel() + penalty * flat
+        return penalty / 2 * flat @ flat - (wanted * logs).sum(), gradient
+
+    found = minimize(loss, np.zeros(rows.shape[1] * n_classes), jac=True, method="L-BFGS-B", options={"maxiter": 100})
+    return found.x.reshape(-1, n_classes) / length

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from bench.attacks.base import Attack, AttackTask, Progress
 from bench.attacks.flips import FlipLog
-from bench.attacks.linear import ridge
+from bench.attacks.linear import logistic_regression
 from bench.data.graph import Graph, Split
 from bench.data.matrices import normalised, undirected
 from bench.models.base import Cost, Model
@@ -42,11 +42,12 @@ class Nettack(Attack):
     scores: ClassVar[str] = TARGETS
     knows_test_labels = True
 
-    penalty: float = param(0.3, above=0, help="of the ridge regression that gives W")
+    penalty: float = param(0.03, above=0, help="of the logistic regression that gives W")
 
     def steps(self, task: AttackTask, last: Progress) -> Iterator[Progress]:
         matrix = normalised(task.adjacency)
-        hidden = task.features @ ridge(matrix[task.train] @ matrix @ task.features, task, self.penalty)
+        rows = matrix[task.train] @ matrix @ task.features
+        hidden = task.features @ logistic_regression(rows, task.labels[task.train], task.n_classes, self.penalty)
         log: FlipLog = last.flips
         adjacency = log.apply(task.adjacency).astype(np.float64)
         for done in range(int(last.state.get("targets", 0)), len(task.test)):

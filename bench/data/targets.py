@@ -102,4 +102,5 @@ def _cells(path: Path) -> list[str]:
                 return below
     for row in [row for row in rows if row.filled > 1][: len(rows) > 1]:
         raise InputError(f"line {row.line} has several cells. Give one node a line, or name their column id.")
-    return [cell for row in rows for cell in row.cells if cell]
+    cells = [cell for row in rows for cell in row.cells if cell]
+    return [node for cell in cells for node in (cell.split() if cell.replace(" ", "").isdecimal() else [cell])]

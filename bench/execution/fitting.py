@@ -16,10 +16,10 @@ from bench.data.matrices import canonical
 from bench.errors import NotApplicable
 from bench.execution.diagnostics import diagnose
 from bench.execution.fit_result import FAILED, NOT_APPLICABLE, FitResult, pack, scored
-from bench.execution.metrics import probabilities_of, roc_auc
+from bench.execution.metrics import roc_auc
 from bench.models.base import Fit, Model, Task
 from bench.models.edges import Edges
-from bench.models.fits import as_array, predictions_of, predictor_of, seeded
+from bench.models.fits import as_array, predictions_of, predictor_of, probabilities_of, seeded
 from bench.models.neural import Predictor
 
 
@@ -92,7 +92,7 @@ def _result(
     fit: Fit, task: Task, graph: Graph, split: Split, seconds: float, exported: dict[str, Any] | None, **kept: Any
 ) -> FitResult:
     """The probabilities join what is `exported`, if anything is."""
-    predictions, probabilities = predictions_of(fit, task), probabilities_of(as_array(fit.scores))
+    predictions, probabilities = predictions_of(fit, task), probabilities_of(fit)
     if probabilities is not None:
         kept["roc_auc"] = roc_auc(graph.labels[split.test], probabilities[split.test])
     if exported is not None:

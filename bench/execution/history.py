@@ -84,11 +84,11 @@ def _with_drops(run: Run, cells: pd.DataFrame, edits: Mapping[str, Edit]) -> tup
 
 def _with_files(run: Run, cells: pd.DataFrame) -> pd.DataFrame:
     """Adds each attacked graph's `file`, and the `graphs` of all the files that the run had at its rate."""
-    files = {entry["digest"]: entry["provenance"].get("file") for entry in run["attacks"]}
-    file = cells.inputs.map(files).where(cells.rate > 0).fillna("").astype(str)
-    repeats = cells[file != ""].groupby(["dataset", "attack", "rate", "split"]).inputs
-    graphs = repeats.transform(lambda inputs: "".join(sorted(set(inputs))))
-    return cells.assign(file=file, graphs=graphs.reindex(cells.index).fillna(cells.inputs))
+    files = {entry["digest"]: entry["provenance"].get("file", "") for entry in run["attacks"] if entry["rate"]}
+    cells = cells.assign(file=[files.get(inputs, "") for inputs in cells.inputs], graphs=cells.inputs)
+    for _, repeats in cells[cells.file != ""].groupby(["dataset", "attack", "rate", "split"]):
+        cells.loc[repeats.index, "graphs"] = "".join(sorted(set(repeats.inputs)))
+    return cells
 
 
 def _renamed(

@@ -3,16 +3,6 @@
 import numpy as np
 
 
-def probabilities_of(scores: np.ndarray) -> np.ndarray | None:
-    """[n, classes] from logits or from probabilities; None from bare classes."""
-    if scores.ndim == 1:
-        return None
-    scores = scores.astype(np.float64)
-    are_probabilities = (scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-3)
-    weights = scores if are_probabilities else np.exp(scores - scores.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
 def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
     """The mean over the classes that occur among either."""
     sizes = np.bincount(np.concatenate([labels, predictions]))

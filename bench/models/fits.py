@@ -42,6 +42,15 @@ def predictions_of(fit: Fit, task: Task) -> np.ndarray:
     return (scores.argmax(axis=1) if scores.ndim == 2 else scores).astype(np.int32)
 
 
+def probabilities_of(fit: Fit) -> np.ndarray | None:
+    """[n, classes] from logits or from probabilities; None from bare classes."""
+    if (scores := as_array(fit.scores).astype(np.float64)).ndim == 1:
+        return None
+    are_probabilities = (scores >= 0).all() and np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+    weights = scores if are_probabilities else np.exp(scores - scores.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
 def is_defended(model: Model) -> bool:
     return callable(getattr(model, "defended", None))
 

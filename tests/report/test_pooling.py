@@ -1,0 +1,76 @@
+"""Several splits, and several attacked graphs at one rate."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import bench
+from bench.analysis.comparisons import holm, t_test
+from bench.data.splits import find_split, find_splits
+from tests.helpers import TINY, results
+
+
+@given(st.integers(0, 1000), st.integers(2, 10))
+def test_the_t_test_is_scipys(seed, size):
+    first, second = np.random.default_rng(seed).random((2, size))
+    ours, theirs = t_test(pd.Series(first - second)), stats.ttest_rel(first, second)
+    assert (ours.p, ours.low, ours.high) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
+
+
+def test_holms_correction():
+    assert holm(np.array([0.04, 0.01, 0.03, 0.005, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.025, 0.6])
+
+
+def table(name):
+    [path] = Path("reports/latest/tables").glob(name)
+    return pd.read_csv(path, index_col=0)
+
+
+def test_splits_make_one_table_and_one_finding(cli, graph):
+    np.savez("g.npz", edges=np.array(graph.adjacency.nonzero()), x=graph.features.toarray(), y=graph.labels)
+    printed = cli("run --dataset g.npz --model gcn,mlp --attack dice --rate 0,0.1 --split 0,1,2 --seeds 2")
+    means = results().query("rate == 0.1").groupby(["model", "split"]).test_accuracy.mean() * 100
+    assert table("custom-g.csv")["10%"]["gcn"] == f"{means['gcn'].mean():.1f} ± {means['gcn'].std():.1f}"
+    assert table("custom-g-split-1.csv")["10%"]["mlp"].startswith(f"{means['mlp', '1']:.1f}")
+    assert table("custom-g-tests.csv").p.item() == float(f"{stats.ttest_rel(means['gcn'], means['mlp']).pvalue:.2g}")
+    assert printed.count("On g at 10%") == 1 and "across 3 splits" in printed
+
+    cli("run --dataset g.npz --model gat --attack dice --rate 0,0.1 --split 0 --seeds 1")
+    assert table("custom-g.csv")["10%"]["gat"].endswith("(1 of 3 splits)")
+
+
+def test_all_of_a_files_splits_can_be_used_but_unlike_ones_are_not_pooled(cli, graph):
+    roles = np.random.default_rng(0).permuted(np.tile(np.arange(graph.n_nodes) % 3, (4, 1)), axis=1)
+    masks = {f"{part}_masks": roles == number for number, part in enumerate(["train", "val", "test"])}
+    np.savez("g.npz", edges=np.array(graph.adjacency.nonzero()), x=graph.features.toarray(), y=graph.labels, **masks)
+    np.savez("masks.npz", **masks)
+    own = bench.load_graph("g.npz")
+    for given_ in ("all", "masks.npz:all"):
+        assert [s.test.tolist() for s in find_splits(own, [given_])] == [np.flatnonzero(r == 2).tolist() for r in roles]
+    assert find_split(own, "own-2").digest == find_splits(own, ["ALL"])[2].digest
+    printed = cli("run --dataset g.npz --model mlp --rate 0 --split all,0 --seeds 1")
+    assert "across 4 splits" in printed and "On g, split 0 at" in printed
+    assert "no splits of its own" in cli(f"run --dataset {TINY} --split all", status=2)
+
+
+def test_repeats_are_averaged_and_seeded_files_make_one_curve(cli, graph):
+    names = {"mine_0.05_10": (0.05, 0), "mine_0.1_10": (0.1, 1), "mine_0.1_seed11": (0.1, 2)}
+    for name, (rate, seed) in names.items():
+        sp.save_npz(name, bench.attack(graph, rate, "dice", set={"dice.seed": seed}).adjacency)
+    files = ",".join(f"{name}.npz" for name in names)
+    cli(f"run --dataset {TINY} --model gcn --split 0 --seeds 2 --export --attack {files}")
+    rows = results()
+    assert set(rows.attack) == {"mine (file)"} and rows.groupby("rate").size().tolist() == [2, 2, 4]
+    assert (
+        table("custom-csbm*.csv")["10%"].item().startswith(f"{100 * rows.test_accuracy[rows.rate == 0.1].mean():.1f}")
+    )
+    assert len(list(Path("reports/latest/predictions/custom").iterdir())) == len(rows)
+
+    cli(f"run --dataset {TINY} --model mlp --split 0 --seeds 1 --attack mine_0.1_10.npz")
+    assert set(results().query("model == 'gcn'").attack) == {"mine (file) (run 1)"}  # it met other graphs
