@@ -134,6 +134,8 @@ def _edges_or_features(
         if not has_edges:
             raise
         notes.warn(f"Ignored {key!r}: {error}")
+    if features is None and not has_edges:
+        raise InputError(f"it holds the unchanged features of {graph.name}. Give attacked edges or features.")
     if features is None:
         notes.warn(f"It flips nothing: these are the clean edges of {graph.name}.")
     return adjacency, features

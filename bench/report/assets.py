@@ -60,7 +60,7 @@ class Assets:
 
     def _free_name(self, block: Table | Figure) -> str:
         """Names are joined from users' words, so two can coincide; some file systems ignore their case too."""
-        name = first = safe_name(re.sub(r"[ ,()]+", "-", block.name).replace("--", "-").strip("-"))
+        name = first = safe_name(re.sub(r"[ ,():=-]+", "-", block.name).strip("-"))
         number = 1
         while (type(block), name.lower()) in self._taken:
             number += 1

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.audit import Standing, mean_at, standings
-from bench.analysis.robustness import RAUC_BUDGET, lost_leads
-from bench.analysis.self_checks import BEATEN, GRADIENT, RISES, Doubt
+from bench.analysis.robustness import RAUC_BUDGET
 from bench.execution.results import StudyResults
 from bench.report.audit_details import flips_table, variances_table, weights_table
 from bench.report.audit_features import features_table, worst_on_features
+from bench.report.audit_findings import finding, warnings
 from bench.report.blocks import Figure, Section, Table
 from bench.report.comparison import rate_figure
 from bench.report.marks import marks_text, ranked
 from bench.report.score_tables import attack_table
 from bench.report.styles import Palette
 from bench.report.wording import amounts, finished, listing, metric_of, params_text, percent, points, seeds_text
-from bench.terms import EDGES, EVASION, PICKING_SEED, POISONING, STAND_IN
+from bench.terms import EDGES, PICKING_SEED, POISONING, STAND_IN
 
 
 def audit(section: Section, study: StudyResults, palette: Palette) -> None:
@@ -48,8 +48,8 @@ def audit(section: Section, study: StudyResults, palette: Palette) -> None:
             commands = [run["command"] for run in study.runs_on(str(dataset))]
             section.blocks.append(dataclasses.replace(figure, commands=commands))
             section.blocks.append(_by_budget(f"{name}-worst", str(dataset), metric_of(cells), table))
-            section.findings.append(_finding(where, table, budget))
-            section.warnings += _warnings(str(dataset), table, budget)
+            section.findings.append(finding(where, table, budget))
+            section.warnings += warnings(str(dataset), table, budget)
             if several:
                 frames = (pd.concat(s.standard for s in table), pd.concat(s.worst[POISONING] for s in table))
                 section.blocks.append(variances_table(f"{name}-splits", where, *(f[f.rate == budget] for f in frames)))
@@ -181,44 +181,3 @@ def _cause(cells: pd.DataFrame) -> str:
         else "none"
         for cell in cells.itertuples()
     )
-
-
-def _finding(where: str, table: Sequence[Standing], budget: float) -> str:
-    cases = {"under the standard attack": {s.label: mean_at(s.standard, budget) for s in table}}
-    for stage in table[0].worst:
-        if any(s.ranked[stage] and not s.floor for s in table):
-            cases[f"under the worst {stage}"] = {
-                s.label: mean_at(s.worst[stage], budget) for s in table if s.ranked[stage]
-            }
-    means = {case: pd.Series(values).dropna() for case, values in cases.items()}
-    leaders = listing(f"{m.idxmax()} {case} ({points(m.max())}%)" for case, m in means.items() if len(m))
-    text = f"On {where}, the highest mean is that of {leaders}." if leaders else f"On {where}, no fit is finished."
-    if unranked := listing(s.label for s in table if not s.ranked[POISONING]):
-        text += f" Not ranked in the worst case, for want of a direct poisoning attack: {unranked}."
-    return text
-
-
-def _warnings(dataset: str, table: Sequence[Standing], budget: float) -> list[str]:
-    warnings = [f"On {dataset}, {s.label}: {_doubt_text(doubt)}" for s in table for doubt in s.doubts]
-    usual = pd.Series({s.label: mean_at(s.standard, budget) for s in table}).dropna()
-    lowest = pd.Series({s.label: mean_at(s.worst[POISONING], budget) for s in table}).dropna()
-    unranked = {s.label for s in table if not s.ranked[POISONING]}
-    for label, rivals in lost_leads(usual, lowest).items():
-        if overtaking := listing(rival for rival in rivals if rival not in unranked):
-            warnings.append(
-                f"On {dataset}, the lead of {label} over {overtaking} disappears in the worst case: it falls from "
-                f"{points(usual[label])}% to {points(lowest[label])}%."
-            )
-    return warnings
-
-
-def _doubt_text(doubt: Doubt) -> str:
-    leaves = f"{doubt.attack} at {percent(doubt.rate)} leaves {points(doubt.accuracy)}%"
-    lower = points(doubt.other_accuracy)
-    if doubt.kind == GRADIENT:
-        return f"in {doubt.attack}, {doubt.other}. It hides its gradient, or does not use the edges' weights."
-    if doubt.kind == BEATEN:
-        return f"{leaves}, but {doubt.other}, which is not aimed at it, {lower}%. A stronger attack may exist."
-    if doubt.kind == RISES:
-        return f"{leaves}, more than the {lower}% at {percent(doubt.other_rate)}. The attack is badly set for it."
-    return f"its predictions ignore the edges given at test time, so {EVASION} says nothing of it. Read its poisoning."

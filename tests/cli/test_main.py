@@ -34,7 +34,7 @@ SWEEP = f"sensitivity --dataset {TINY} --param"
         (f"{RUN} --model gnc", "Valid: gcn, gat"),
         (f"{RUN} --model none.py:X", "There is no file none.py"),
         (f"{RUN} --model json:JSONDecoder", "or a subclass of bench.Model"),
-        (f"{RUN} --attack nettack", "Unknown attack"),
+        (f"{RUN} --attack netack", "Unknown attack"),
         (f"{RUN} --attack adaptive --model gcn", "needs a --model that it can be aimed at"),
         (f"{RUN} --split mine", "neither a seed"),
         (f"{RUN} --set alpha", "MODEL.NAME=VALUE"),

@@ -31,6 +31,7 @@ def contents(out):
         path.name: path.read_bytes()
         for pattern in ("attacks/*", "tuned.json", "tables/custom*")
         for path in Path(out).glob(pattern)
+        if path.stem != "custom-cost"
     }
     fits = query(f"{out}/results.db", "SELECT key, status, nodes FROM fits ORDER BY key")
     trials = Path(out, "optuna.db").exists() and query(

@@ -139,7 +139,7 @@ def test_a_damaged_or_newer_store_is_refused_and_untouched(cli, name, damage, me
 def test_export_writes_predictions_and_learned_graphs(cli, graph):
     line = f"run --dataset {TINY} --rate 0 --seeds 1 --model gcn,rgsla"
     cli(line)
-    assert "Trained 1 fits" in cli(f"{line} --export")  # only the learned graph was not kept
+    assert "Trained 2 fits" in cli(f"{line} --export")  # probabilities and learned graphs were not kept
     assert "Trained 0 fits" in cli(f"{line} --export")
     [path] = Path("reports/latest/predictions/custom").glob("*_gcn_seed0.csv")
     test = pd.read_csv(path).query("split == 'test'")

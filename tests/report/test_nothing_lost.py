@@ -130,7 +130,7 @@ def test_cells_that_were_tuned_otherwise_are_marked(cli):
     for rate, trials in ((0, 3), (0.1, 2)):
         cli(f"tune --dataset {TINY} --attack dice --rate {rate} --trials {trials} --model {guesser()}")
     assert "except † tuned here (3 trials)" in cli(f"{RUN} --model {guesser()},{guesser('Other', 1)}")
-    [path] = OUT.glob("tables/custom-*.tex")
+    [path] = OUT.glob("tables/custom-csbm*.tex")
     table = pd.read_csv(path.with_suffix(".csv"), index_col=0).map(lambda cell: cell.lstrip("0123456789."))
     assert table.values.tolist() == [["†", "‡"], ["", ""]]
     assert r"default, except \dag{} tuned here (3 trials); \ddag{} tuned here (2 trials)." in path.read_text()
