@@ -30,6 +30,7 @@ def follow(page, cli):
     [
         ("own-graph.md", "reports/latest", 1),
         ("own-attack.md", "reports/latest", 4),
+        ("targets-and-features.md", "reports/latest", 6),
         ("commands.md", "reports/latest", 6),
         ("python.md", "from-python", 8),
     ],
