@@ -42,7 +42,5 @@ def _majority(study: StudyResults, dataset: str) -> Iterator[str]:
     cells = cells.assign(amount=amounts(cells), place=cells.series.map(order)).sort_values(["place", "rate"])
     weak = no_better_than_majority(cells, shares).groupby("series", sort=False).amount
     if names := "; ".join(f"{label} at {listing(each)}" for label, each in weak):
-        yield (
-            f"On {dataset}, always guessing the majority class scores {listing(map(points, shares.values()))}%. "
-            f"No better, to within a point: {names}."
-        )
+        span = " to ".join(dict.fromkeys(points(extreme(shares.values())) for extreme in (min, max)))
+        yield f"On {dataset}, always guessing the majority class scores {span}%. No better, to within a point: {names}."

@@ -38,3 +38,11 @@ def test_its_studies_stay_when_a_new_command_adds_to_it(folder, cli):
         "run --dataset csbm:nodes=60:features=50:classes=2 --model jaccard --attack dice --rate 10% --seeds 1 --out out"
     )
     assert set(results(folder).key) < set(results(out).key)
+
+
+def test_stored_targets_and_features_open():
+    graph, folder = bench.load_graph("csbm:nodes=60:features=50:classes=2"), Path(__file__).with_name("format2")
+    targeted, changed = (read_attacked(folder / name, graph) for name in ("targeted.npz", "features.npz"))
+    assert (targeted.budget, targeted.split.test.tolist()) == (2, [5, 6, 8])
+    assert (changed.features != graph.features).nnz == int(0.1 * graph.features.nnz)
+    assert not targeted.warnings and not changed.warnings
