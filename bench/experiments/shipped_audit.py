@@ -58,8 +58,8 @@ class ShippedAudit:
         if entry["status"] != OK:
             return FitResult(entry["status"], error=entry["error"])
         predictions = self._arrays["predictions"][entry["row"]].astype(np.int32)
-        kept = {"learns_graph": entry["learns_graph"], "diagnostics": pack(entry["diagnostics"])}
-        kept["roc_auc"] = entry["roc_auc"]
+        kept = {name: entry[name] for name in ("learns_graph", "roc_auc")}
+        kept["diagnostics"] = pack(entry["diagnostics"]) if entry["diagnostics"] else None
         return scored(predictions, job.graph, job.attacked.split, entry["seconds"], **kept)
 
 
