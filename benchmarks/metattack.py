@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -30,6 +31,8 @@ def theirs(task: bench.Task) -> float:
     surrogate = load("defense").GCN(
         features.shape[1], 16, task.n_classes, with_relu=False, with_bias=False, device="cpu"
     )
+    # Without the compiled torch_sparse, its PRBCD raises NameError on import and takes its package with it.
+    sys.modules["deeprobust.graph.global_attack.prbcd"] = SimpleNamespace(PRBCD=None)
     attack = load("global_attack").Metattack(surrogate, task.n_nodes, lambda_=0)
     with contained():
         surrogate.fit(*inputs(task))

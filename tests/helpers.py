@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -69,14 +70,18 @@ def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
-def compile_tables(out):
+def latex_faults(out):
+    """Errors and overfull boxes, when a plain article inputs every table."""
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex with booktabs")
     tables = "".join(f"\\input{{{path}}}\\clearpage\n" for path in sorted(Path(out, "tables").glob("*.tex")))
     Path("paper.tex").write_text(
         f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
     )
-    return subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, errors="replace")
+    log = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, errors="replace")
+    return re.findall(r"^(?:!|Overfull|.*Float too large|.*multiply defined).*", log.stdout, re.MULTILINE) or (
+        ["pdflatex failed"] * bool(log.returncode)
+    )
 
 
 def studies(out):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, compile_tables, results
+from tests.helpers import ROOT, latex_faults, results
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -46,7 +46,7 @@ def test_a_new_defense_gets_from_tuning_to_a_table_that_compiles(cli):
     mine = results("paper").query("model == 'Mine'")
     assert set(mine.query("study == 'custom'").params_source) == {"tuned here (4 trials)"}
     assert {"adaptive-Mine", "meta-pgd-Mine"} <= set(mine.attack) and mine.query("rate == 0").test_accuracy.min() > 0.3
-    assert compile_tables("paper").returncode == 0
+    assert not latex_faults("paper")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

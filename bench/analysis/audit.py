@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bench.analysis.comparisons import compare
 from bench.analysis.robustness import best_floor, rauc, worst_case
 from bench.analysis.self_checks import Doubt, doubts, was_attacked_directly
 from bench.terms import EVASION, PICKING_SEED, POISONING
@@ -58,6 +59,19 @@ def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str
             )
         )  # fmt: skip
     return result
+
+
+def last_lead(standing: Standing, floor: Standing) -> float | None:
+    """The highest rate up to which its worst case, at either stage, is clearly above the floor. None if it never is."""
+    last = None
+    for rate in sorted(set(standing.worst[POISONING].rate)):
+        stages = (own[own.rate == rate] for own in standing.worst.values())
+        lowest = min((own for own in stages if len(own)), key=lambda own: own.score.mean())
+        lead = compare(lowest, floor.standard[floor.standard.rate == rate])
+        if not lead or lead.low <= 0:
+            break
+        last = rate
+    return last
 
 
 def mean_at(cells: pd.DataFrame, rate: float) -> float:

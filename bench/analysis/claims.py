@@ -1,7 +1,7 @@
 """Claims as data, and the rule that turns results into a verdict."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from bench.analysis.sweeps import optimum_trend, validation_means, value_of
 
 SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED = ("supported", "not supported", "inconclusive", "not tested")
 MINIMUM_EFFECT = 0.01
+_USUAL_RATE = 0.25
 
 
 @dataclass(frozen=True)
@@ -38,56 +39,66 @@ def overall(verdicts: Iterable[str]) -> str:
     return min(verdicts, key=[NOT_SUPPORTED, NOT_TESTED, INCONCLUSIVE, SUPPORTED].index, default=NOT_TESTED)
 
 
-def check_claim(claim: dict[str, Any], cells: pd.DataFrame) -> list[Check]:
-    """`cells` are the finished fits of the claim's study on one attack and split for each data set."""
-    datasets = list(dict.fromkeys(cells.dataset))
+def check_claim(claim: dict[str, Any], cells: pd.DataFrame, coarse: bool = False) -> list[Check]:
+    """`cells` are the finished fits of the claim's study on one graph, attack and split.
+
+    A coarse run is judged on the rates that it has. Its few values of a parameter settle nothing about a sweep.
+    """
+    if "dataset" in claim:
+        cells = cells[cells.dataset == claim["dataset"]]
+    if not len(cells):
+        return []
     if "trend" in claim:
-        checks = []
-        for dataset in datasets:
-            effect = optimum_trend(cells[cells.dataset == dataset])
-            checks.append(
-                Check(f"rise on {dataset}", verdict_of(effect, claim["trend"]), effect.text(1, 2) if effect else "")
-            )
-        return checks
-    dataset = claim.get("dataset") or next(iter(datasets), None)
-    return [_check(test, cells[cells.dataset == dataset]) for test in claim["tests"]] if dataset in datasets else []
+        effect = optimum_trend(cells)
+        checks = [Check("rise over all rates", verdict_of(effect, claim["trend"]), effect.text(1, 2) if effect else "")]
+    else:
+        checks = [_check(test, cells, set(cells.rate) if coarse else None) for test in claim["tests"]]
+    if coarse and (cells.point != "{}").any():
+        return [replace(check, verdict=INCONCLUSIVE) if check.effect else check for check in checks]
+    return checks
 
 
-def _check(test: dict[str, Any], cells: pd.DataFrame) -> Check:
+def _check(test: dict[str, Any], cells: pd.DataFrame, only_rates: set[float] | None) -> Check:
+    def among(rates: list[float]) -> list[float]:
+        return [rate for rate in rates if only_rates is None or rate in only_rates] or rates
+
     margin = test["margin"] / 100 if "margin" in test else None
-    effects = {rate: _effect(test, cells, rate) for rate in test.get("each_rate", [None])}
+    effects = {rate: _effect(test, cells, rate, among) for rate in among(test.get("each_rate", [_USUAL_RATE]))}
     verdict = overall(verdict_of(effect, margin=margin) for effect in effects.values())
     measured = {rate: effect for rate, effect in effects.items() if effect}
     if not measured:
         return Check(test["what"], verdict)
     weakest = min(measured, key=lambda rate: measured[rate].value)
-    return Check(
-        test["what"] + ("" if weakest is None else f", least at {100 * weakest:g}%"), verdict, measured[weakest].text()
-    )
+    least = f", least at {100 * weakest:g}%" * ("each_rate" in test)
+    return Check(test["what"] + least, verdict, measured[weakest].text())
 
 
-def _effect(test: dict[str, Any], cells: pd.DataFrame, rate: float | None) -> Effect | None:
+def _effect(
+    test: dict[str, Any], cells: pd.DataFrame, rate: float, among: Callable[[list[float]], list[float]]
+) -> Effect | None:
     total: Any = 0
+    named = [selector["at"] for selector in test["plus"] + test["minus"] if "at" in selector]
     for sign, side in ((1, "plus"), (-1, "minus")):
         for selector in test[side]:
-            rates = selector.get("rates", [0.25 if rate is None else rate])
+            rates = among(selector.get("rates", [rate]))
             for each in rates:
-                if not len(
-                    chosen := _select(cells[(cells.series == selector["series"]) & (cells.rate == each)], selector)
-                ):
+                chosen = cells[(cells.series == selector["series"]) & (cells.rate == each)]
+                if "at" in selector and len(chosen):
+                    chosen = _point(chosen, selector["at"], named)
+                if not len(chosen):
                     return None
                 total = total + sign * per_node(chosen, selector.get("measure", "test")) / len(rates)
     return paired(total)
 
 
-def _select(cells: pd.DataFrame, selector: dict[str, Any]) -> pd.DataFrame:
-    if "at" not in selector or not len(cells):
-        return cells
-    values, means = cells.point.map(value_of), validation_means(cells)
-    named = {
-        "best": value_of(str(means.idxmax())),
-        "worst": value_of(str(means.idxmin())),
-        "lowest": values.min(),
-        "highest": values.max(),
-    }
-    return cells[values == named.get(selector["at"], selector["at"])]
+def _point(cells: pd.DataFrame, at: Any, named: list[Any]) -> pd.DataFrame:
+    """The best or worst is none of the points that the test names, so that no value is compared with itself."""
+    values = cells.point.map(value_of)
+    ends = {"lowest": values.min(), "highest": values.max()}
+    if at not in ("best", "worst"):
+        return cells[values == ends.get(at, at)]
+    others = cells[~values.isin([ends.get(each, each) for each in named])]
+    if not len(others):
+        return others
+    means = validation_means(others)
+    return others[others.point == (means.idxmax() if at == "best" else means.idxmin())]

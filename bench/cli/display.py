@@ -50,7 +50,8 @@ def studies(summary: "Summary", names: Sequence[str], with_claims: bool = False)
         return 0
     if summary.report is None:
         return _close(summary, "No series of this study applies to these graphs.")
-    for section in (summary.report.sections[name] for name in names if name in summary.report.sections):
+    sections = [summary.report.sections[name] for name in names if name in summary.report.sections]
+    for section in (part for each in sections for part in each.walk() if part.blocks or part.warnings):
         for block in section.blocks:
             if isinstance(block, Block) and block.headline:
                 rows = ([Text(text, _STYLES.get(mark, "")) for text, mark in row] for row in block.rows)
@@ -59,7 +60,8 @@ def studies(summary: "Summary", names: Sequence[str], with_claims: bool = False)
                     print(block.legend.strip())
         print("", *section.findings, *(f"Warning: {warning}" for warning in section.warnings), sep="\n")
     if with_claims and summary.report.claims:
-        table(["The paper's claim", "Verdict"], ((claim.text, claim.verdict) for claim in summary.report.claims))
+        verdicts = ((claim.text, claim.dataset, claim.verdict) for claim in summary.report.claims)
+        table(["The paper's claim", "Data set", "Verdict"], verdicts)
     return _close(summary, f"Trained {summary.fits_trained:,} fits. Report: {summary.report.page}")
 
 

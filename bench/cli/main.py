@@ -133,12 +133,15 @@ def report(
     restore: Annotated[o.Texts, o.option("Undo --drop and --relabel for these names.", "LIST")] = None,
     merge: Annotated[o.Texts, o.option("Add the results of other folders, which stay as they are.", "LIST")] = None,
     metric: o.Metric = "accuracy",
+    math: Annotated[
+        bool, o.option("Set $...$ in labels as mathematics, in figures and LaTeX.", None, None, "--math")
+    ] = False,
 ) -> int:
     """Redraw the report from stored results, without training."""
     from bench.cli.redraw import redraw
 
     others = [Path(folder).expanduser() for folder in o.items(merge)]
-    redraw(out and out.expanduser(), others, drop or (), relabel or (), restore or (), metric)
+    redraw(out and out.expanduser(), others, drop or (), relabel or (), restore or (), metric, math)
     return 0
 
 

@@ -21,6 +21,7 @@ def redraw(
     relabel: Sequence[str],
     restore: Sequence[str],
     metric: str,
+    as_math: bool,
 ) -> None:
     metric = find_metric(metric)
     folder = (out or LATEST) if merge else find_results(out)
@@ -34,7 +35,7 @@ def redraw(
         results = current_results(store)
         for notice in notices(results):
             print(notice, file=sys.stderr)
-        if not (written := write_report(results, folder, metric)) and not merge:
+        if not (written := write_report(results, folder, metric, as_math)) and not merge:
             raise InputError(f"{folder} holds no study yet. `run` or `sensitivity` makes one.")
     if written:
         print(f"Report: {written.page}")

@@ -1,20 +1,19 @@
 """What is stored with a run, so that the report needs neither the models nor the graphs."""
 
 import inspect
-import platform
 from collections.abc import Sequence
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 
 from bench.attacks.base import Attack
 from bench.attacks.gradient_attack import GradientAttack
+from bench.data.catalogue import MORE_GRAPHS, PAPER_GRAPHS
 from bench.data.feature_bounds import changed_entries
 from bench.data.graph import UNLABELLED, Graph, Split
 from bench.data.matrices import pairs_of
 from bench.execution.jobs import edition
+from bench.experiments.installed import commit, versions
 from bench.experiments.scenarios import Scenario
 from bench.experiments.series import ResolvedSeries
 from bench.experiments.session import Session
@@ -22,8 +21,6 @@ from bench.experiments.study import Study
 from bench.models.fits import access
 from bench.models.methods import Method
 from bench.models.registry import MODELS
-
-_PACKAGES = ("rgsla-bench", "torch", "numpy", "scipy", "optuna", "deeprobust")
 
 
 def describe_run(
@@ -37,7 +34,8 @@ def describe_run(
     return {
         **study.model_dump(include={"title", "description", "kind", "order", "coarse", "cumulative", "published"}),
         "edition": edition(),
-        "versions": _versions(),
+        "versions": versions(),
+        "commit": commit(),
         "device": session.setup.device,
         "warning": session.graphs.warning,
         "graphs": described,
@@ -58,17 +56,6 @@ def _remark(model: object, graph: Graph) -> str:
     return str(remark(graph) or "") if callable(remark) else ""
 
 
-@cache
-def _versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        try:
-            versions[package] = version(package)
-        except PackageNotFoundError:
-            versions[package] = "not installed"
-    return versions
-
-
 def describe_graph(graph: Graph) -> dict[str, Any]:
     first, second = graph.labels[pairs_of(graph.adjacency).T]
     known = (first != UNLABELLED) & (second != UNLABELLED)
@@ -81,6 +68,7 @@ def describe_graph(graph: Graph) -> dict[str, Any]:
         "homophily": float((first == second)[known].sum() / max(1, known.sum())),
         "notes": list(graph.notes),
         "synthetic": graph.synthetic,
+        "title": graph.name.capitalize() if graph.name in PAPER_GRAPHS | MORE_GRAPHS else graph.name,
         "digest": graph.digest,
     }
 
@@ -131,11 +119,21 @@ def _describe_method(method: Method[Attack]) -> dict[str, Any]:
     attack = method.instance
     return {
         "name": method.name,
+        "title": _title(method),
         "summary": summary_of(type(attack)),
         "stage": attack.stage,
         "differentiates": isinstance(attack, GradientAttack),
         "knows_test_labels": attack.knows_test_labels,
     }
+
+
+def _title(method: Method) -> str:
+    """Its name with its class's capitals, as a paper would write it: Pro-GNN for pro-gnn, of class ProGNN."""
+    letters = type(method.instance).__name__
+    if method.name.replace("-", "") != letters.lower():
+        return method.name
+    cased = iter(letters)
+    return "".join(character if character == "-" else next(cased) for character in method.name)
 
 
 def summary_of(model: Any) -> str:
@@ -148,6 +146,8 @@ def _describe_series(series: ResolvedSeries) -> dict[str, Any]:
     name, model = series.model.name, series.model.instance
     return {
         "model": name,
+        "title": _title(series.model),
+        "note": series.spec.note,
         "own_code": series.model.own_code,
         "rank": list(MODELS).index(name) if name in MODELS else len(MODELS),
         "summary": summary_of(type(model)),

@@ -54,6 +54,7 @@ class Series(_Strict):
 
     model: Any  # what --model takes; from Python also a class or an instance
     label: str | None = None
+    note: str = ""  # opens a sentence of the findings that gives this variant's score: "Without pruning"
     params: Literal["tuned", "default"] | None = None
     set: dict[str, Any] = {}
     vary: list[str] = []

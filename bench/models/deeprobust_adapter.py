@@ -1,11 +1,9 @@
 """The one place that imports DeepRobust, with all that it takes to run it quietly."""
 
 import contextlib
-import importlib
+import importlib.util
 import io
-import sys
 import tempfile
-import types
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -31,10 +29,8 @@ def contained() -> Iterator[None]:
 
 def load(module: str) -> Any:
     """`deeprobust.graph.<module>`."""
-    # PRBCD raises NameError on import without the compiled torch_sparse, and takes its package with it.
-    placeholder = types.ModuleType("deeprobust.graph.global_attack.prbcd")
-    vars(placeholder)["PRBCD"] = None
-    sys.modules.setdefault(placeholder.__name__, placeholder)
+    if not importlib.util.find_spec("deeprobust"):
+        raise ImportError("This model needs DeepRobust, which installs on Python 3.13 and earlier only.")
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         return importlib.import_module(f"deeprobust.graph.{module}")
 

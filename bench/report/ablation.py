@@ -1,5 +1,7 @@
 """Each series against the first."""
 
+import json
+
 import pandas as pd
 
 from bench.analysis.comparisons import compare
@@ -17,6 +19,7 @@ from bench.report.wording import (
     score_text,
     seeds_text,
     setting_text,
+    value_text,
     with_panels,
 )
 
@@ -32,6 +35,7 @@ def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
                 {
                     "Data set": panel,
                     "Variant": label,
+                    "What differs": _differences(group[group.series == whole], own),
                     "Test": score_text(own) + signs.of(own),
                     "Change": effect.text() if effect else "–",
                 }
@@ -43,8 +47,11 @@ def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
             section.findings.append(
                 f"On {panel}, the variants that differ from {whole} beyond noise are: {listing(clear) or 'none'}."
             )
+    given = study["lines"][whole]["set"]
+    fixed = f" but for {listing(f'{name} = {value_text(value)}' for name, value in given.items())}" * bool(given)
     setting = (
-        f"{whole} has its {params_text(cells)}, and no variant is tuned again. {setting_text(cells, with_rate=True)}"
+        f"{whole} has its {params_text(cells)}{fixed}, and no variant is tuned again. "
+        f"{setting_text(cells, with_rate=True)}"
     )
     if drawn:
         caption = (
@@ -52,11 +59,20 @@ def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
             f"{setting}"
         )
         data = pd.DataFrame(drawn, columns=["panel", "name", "value", "low", "high"])
-        options = {"colour": palette.of(study)[whole]["color"], "x_label": "Change (points)"}
-        section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
+        options = {"colour": palette.of(study)[whole]["color"]}
+        section.blocks.append(Figure(study.name, caption, plots.effects, data, "Change (points)", options))
     caption = (
         f"Test {metric_of(cells)} (%), mean ± standard deviation over {seeds_text(cells)}, and the change in points "
         f"with {paired_text(cells)}.{signs.legend}"
     )
     table = Table(study.name, caption, pd.DataFrame(rows), headline=True, folded=bool(drawn), legend=signs.legend)
     section.blocks.append(table)
+
+
+def _differences(whole: pd.DataFrame, variant: pd.DataFrame) -> str:
+    """A part whose weight was all but zero to begin with shows here."""
+    if not len(whole) or whole.model.iloc[0] != variant.model.iloc[0]:
+        return "the model"
+    before, after = (json.loads(cells.params.iloc[0]) for cells in (whole, variant))
+    changed = (name for name in before if before[name] != after.get(name))
+    return ", ".join(f"{name} {value_text(before[name])} → {value_text(after.get(name))}" for name in changed) or "–"

@@ -8,10 +8,16 @@ import pandas as pd
 from bench.execution.fit_result import FAILED, NOT_APPLICABLE
 from bench.execution.results import StudyResults
 from bench.report.blocks import Section, Table
+from bench.report.glossary import PUBLISHED_ATTACKS
 from bench.report.wording import amount_text, finished, listing, percent, points, spread_text, value_text
-from bench.terms import EVASION, FEATURES, METRICS, PICKING_SEED, POISONING, PUBLISHED, PUBLISHED_NETTACK
+from bench.terms import EVASION, FEATURES, METRICS, PICKING_SEED, POISONING, PUBLISHED
 
 _WHEN = {POISONING: "before training", EVASION: "after training"}
+_NORMALISATION = (
+    "The built-in networks get the features as they were read, with no row normalisation, or the identity if there are "
+    "none. Graph convolutions use the adjacency with self-loops, A + I, divided on both sides by the square roots of "
+    "its degrees. Models that compare nodes by their features scale each row to unit length for that."
+)
 _PARAMETERS = ["Data set", "Model", "Code", "Rates", "Source", "Parameters"]
 
 
@@ -47,7 +53,7 @@ def data_section(studies: Sequence[StudyResults]) -> Section:
     ]
     tables = [
         Table("data", "The graphs after cleaning.", pd.DataFrame(rows)),
-        Table("data-notes", "What was read, and what cleaning did.", pd.DataFrame(notes), folded=True),
+        Table("data-notes", "What was read, and what cleaning did.", pd.DataFrame(notes), folded=True, literal=True),
     ]
     return Section("data", "Data", blocks=list(tables))
 
@@ -76,8 +82,9 @@ def protocol_section(studies: Sequence[StudyResults]) -> Section:
     text = (
         f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on "
         f"{listing(cells.dataset)} (split: {listing(cells.split)}), treated as undirected and unweighted. The attack "
-        f"({listing(cells.attack)}) {_changes_text(cells)} {stages}. {tuning}Models see training and validation "
-        "labels only. Those built into rgsla-bench, and plain modules, keep the step of best validation accuracy, "
+        f"({listing(cells.attack)}) {_changes_text(cells)} {stages}. {_NORMALISATION} {tuning}"
+        "Models see training and validation labels only. "
+        "Those built into rgsla-bench, and plain modules, keep the step of best validation accuracy, "
         "with ties broken by validation loss; others keep their own rule. "
         f"We report test {METRICS[study.metric]} as {spread_text(widest)}; seeds change the "
         "initialisation and dropout but neither the split nor the attack. All runs used rgsla-bench "
@@ -110,12 +117,9 @@ def _attacks_table(studies: Sequence[StudyResults]) -> Iterator[Table]:
                 target = {POISONING: "the model and its parameters; ", EVASION: "the trained model; "}
                 knows = f"{target[about['stage']] * bool(entry['target'])}the graph; {labels}"
                 rows.append((about["name"], _WHEN[about["stage"]].capitalize(), knows.capitalize(), about["summary"]))
-            elif entry["attack"] == PUBLISHED:
-                summary = "The graphs that Jin et al. (KDD 2020) made with Metattack."
-                rows.append((PUBLISHED, _WHEN[POISONING].capitalize(), "The graph; no test labels", summary))
-            elif entry["attack"] == PUBLISHED_NETTACK:
-                summary = "The graphs that Jin et al. (KDD 2020) made with Nettack."
-                rows.append((entry["attack"], _WHEN[POISONING].capitalize(), "The graph; the targets' labels", summary))
+            elif summary := PUBLISHED_ATTACKS.get(entry["attack"]):
+                labels = "no test labels" if entry["attack"] == PUBLISHED else "the targets' labels"
+                rows.append((entry["attack"], _WHEN[POISONING].capitalize(), f"The graph; {labels}", summary))
     if rows:
         frame = pd.DataFrame(rows, columns=["Attack", "When", "What it knows", "What it does"]).drop_duplicates()
         yield Table("attackers", "What each attack knows. No model ever sees a test label.", frame)
@@ -197,21 +201,37 @@ def provenance_section(studies: Sequence[StudyResults]) -> Section:
             "runs",
             "The commands behind this report. Code is a hash of this package's source; each model's is given below.",
             pd.DataFrame(runs),
+            folded=True,
+            literal=True,
         ),
         Table(
             "parameters",
             "The code and the parameters of every model, and where those came from.",
             pd.DataFrame(parameters, columns=_PARAMETERS).drop_duplicates(),
             folded=True,
+            literal=True,
         ),
         Table(
             "hashes",
             "Content hashes of the graphs, splits and attacked graphs.",
             pd.DataFrame(hashes, columns=["Data set", "What", "Hash", "Origin"]).drop_duplicates(),
             folded=True,
+            literal=True,
         ),
     ]
-    return Section("provenance", "Provenance", f"Versions: {versions}.", blocks=list(tables))
+    return Section("provenance", "Provenance", f"{_installing(studies)} Versions: {versions}.", blocks=list(tables))
+
+
+def _installing(studies: Sequence[StudyResults]) -> str:
+    latest = max(studies, key=lambda study: study["turn"]).runs[-1]
+    version, (commit, dirty, _) = latest["versions"]["rgsla-bench"], latest.get("commit", "").partition("-dirty")
+    step = f"run “git checkout {commit}” in a clone" if commit else f"take a copy of rgsla-bench {version}"
+    return (
+        f"To install the version that made these results, {step}, and there “pip install . "
+        f"torch=={latest['versions']['torch'].partition('+')[0]}”."
+        + " It had edits that were not committed."
+        * bool(dirty)
+    )
 
 
 def _settings(values: dict[str, object]) -> str:

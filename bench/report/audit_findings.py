@@ -1,29 +1,55 @@
 """What an audit found, and what it doubts, in sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from bench.analysis.audit import Standing, mean_at
+from bench.analysis.audit import Standing, last_lead, mean_at
+from bench.analysis.comparisons import leader
 from bench.analysis.robustness import lost_leads
 from bench.analysis.self_checks import BEATEN, GRADIENT, RISES, Doubt
-from bench.report.wording import listing, percent, points
+from bench.report.marks import tied_with_best
+from bench.report.wording import listing, percent, points, score_text
 from bench.terms import EVASION, POISONING
 
 
-def finding(where: str, table: Sequence[Standing], budget: float) -> str:
-    cases = {"under the standard attack": {s.label: mean_at(s.standard, budget) for s in table}}
-    for stage in table[0].worst:
-        if any(s.ranked[stage] and not s.floor for s in table):
-            cases[f"under the worst {stage}"] = {
-                s.label: mean_at(s.worst[stage], budget) for s in table if s.ranked[stage]
-            }
-    means = {case: pd.Series(values).dropna() for case, values in cases.items()}
-    leaders = listing(f"{m.idxmax()} {case} ({points(m.max())}%)" for case, m in means.items() if len(m))
-    text = f"On {where}, the highest mean is that of {leaders}." if leaders else f"On {where}, no fit is finished."
-    if unranked := listing(s.label for s in table if not s.ranked[POISONING]):
-        text += f" Not ranked in the worst case, for want of a direct poisoning attack: {unranked}."
-    return text
+def answer(dataset: str, table: Sequence[Standing], budget: float) -> str:
+    """Which model is the most robust."""
+    cells = {s.label: s.worst[POISONING][s.worst[POISONING].rate == budget] for s in table if s.ranked[POISONING]}
+    cells = {label: own for label, own in cells.items() if len(own)}
+    defenses = {s.label: cells[s.label] for s in table if s.label in cells and not s.floor}
+    where = f"On {dataset}, under the worst poisoning of {percent(budget)} of the edges,"
+    if not defenses:
+        return f"{where} no model that uses edges is ranked, for want of an attack that went through it."
+    text = f"{where} the most robust model is {_leader_text(cells)}"
+    if leader(cells) not in defenses:
+        text += f"; it ignores the edges, and the best that uses them is {_leader_text(defenses)}"
+    unranked = listing(s.label for s in table if not s.ranked[POISONING])
+    return text + f"; not ranked, for want of a direct attack: {unranked}" * bool(unranked) + "."
+
+
+def _leader_text(cells: dict[str, pd.DataFrame]) -> str:
+    best, tied = leader(cells), tied_with_best(cells)
+    return f"{best} ({score_text(cells[best])}%)" + f", tied with {listing(tied)}" * bool(tied)
+
+
+def against_the_floor(table: Sequence[Standing]) -> Iterator[str]:
+    """Up to which budget the edges are worth using, if there is a floor to tell by."""
+    if not (floor := next((s for s in table if s.is_baseline), None)):
+        return
+    reach = {s.label: last_lead(s, floor) for s in table if not s.floor and s.ranked[POISONING]}
+    if not reach:
+        return
+    leads = [
+        f"{listing(label for label in reach if reach[label] == rate)} up to {percent(rate)}"
+        for rate in sorted({rate for rate in reach.values() if rate}, reverse=True)
+    ]
+    least = min((rate for rate in floor.standard.rate if rate), default=0)
+    rival = f"ignoring the edges ({floor.label}, {points(floor.standard.score.mean())}%)"
+    if leads:
+        yield f"In the worst case, these still beat {rival}: {'; '.join(leads)}."
+    elif least:
+        yield f"In the worst case, no defense beats {rival} even at {percent(least)}."
 
 
 def warnings(dataset: str, table: Sequence[Standing], budget: float) -> list[str]:

@@ -1,5 +1,6 @@
 """From a store to index.html and results.csv."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,10 +18,13 @@ from bench.report.assets import Assets
 from bench.report.audit import audit
 from bench.report.blocks import Figure, Section
 from bench.report.caveats import add_caveats
-from bench.report.claims import RULE, Claim, claims_table, judge_claims
+from bench.report.claims import Claim, claims_finding, claims_table, judge_claims
 from bench.report.comparison import comparison
+from bench.report.glossary import define_terms
 from bench.report.importance import importance
+from bench.report.names import ProperNames
 from bench.report.optimum import optimum
+from bench.report.remake import remake_commands
 from bench.report.set_aside import set_aside_section
 from bench.report.structure import structure
 from bench.report.styles import Palette
@@ -46,25 +50,17 @@ def find_metric(given: str) -> str:
     return names[plain(given)]
 
 
-def write_report(results: Results, out: Path, metric: str = "accuracy") -> Report | None:
+def write_report(results: Results, out: Path, metric: str = "accuracy", as_math: bool = False) -> Report | None:
     """None if the store holds no study yet."""
     if not (studies := [replace(study, metric=metric) for study in results.studies]):
         return None
     write(out / "results.csv", csv_text(pd.concat(study.table for study in studies)))
-    palette, sections = Palette(studies), {}
-    for study in studies:
-        section = Section(
-            f"study-{safe_name(study.name)}",
-            (study["title"] or study["study"]) + study.suffix,
-            study["description"],
-            commands=[run["command"] for run in study.runs],
-            coarse=study["coarse"],
-            suffix=study.suffix,
-        )
-        _KINDS[study["kind"]](section, study, palette)
-        add_caveats(section, study)
-        sections[study.name] = section
-    claims, assets = judge_claims(studies), Assets(out)
+    palette, claims = Palette(studies), judge_claims(studies)
+    sections = {study.name: _section(study, palette) for study in studies}
+    shown = {name: section for name, section in sections.items() if section.blocks or section.parts}
+    findings = _opening(list(shown.values()), bool(claims))
+    opening = Section("findings", "Findings", findings=[text for text, _ in findings])
+    define_terms(opening, [(shown[study.name], study) for study in studies if study.name in shown])
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -74,9 +70,11 @@ def write_report(results: Results, out: Path, metric: str = "accuracy") -> Repor
     )
     environment.tests["figure"] = lambda block: isinstance(block, Figure)
     graphs = {name: graph for study in studies for name, graph in study.merged("graphs").items()}
-    set_aside = set_aside_section(results)
+    set_aside, assets = set_aside_section(results), Assets(out, ProperNames(studies), as_math)
     page = environment.get_template("index.html").render(
-        sections={name: section for name, section in sections.items() if section.blocks},
+        findings=findings,
+        terms=opening.terms,
+        sections=shown,
         appendix=[
             appendix.data_section(studies),
             appendix.protocol_section(studies),
@@ -86,13 +84,36 @@ def write_report(results: Results, out: Path, metric: str = "accuracy") -> Repor
         set_aside=set_aside,
         gaps=appendix.gaps(studies),
         claims=claims,
+        claims_finding=claims_finding(claims),
         claims_table=claims and claims_table(claims),
-        rule=RULE,
         datasets=list(graphs),
         synthetic=[name for name, graph in graphs.items() if graph["synthetic"]],
         warning=max(studies, key=lambda study: study["turn"])["warning"],
-        files=assets.files,
+        publish=assets.publish,
+        next_figure=itertools.count(1).__next__,
+        next_table=itertools.count(1).__next__,
     )
     write(out / "index.html", page)
     assets.finish()
     return Report(out / "index.html", sections, claims)
+
+
+def _section(study: StudyResults, palette: Palette) -> Section:
+    title = (study["title"] or study["study"]) + study.suffix
+    section = Section(f"study-{safe_name(study.name)}", title, study["description"], coarse=study["coarse"])
+    section.suffix = study.suffix
+    _KINDS[study["kind"]](section, study, palette)
+    add_caveats(section, study)
+    section.commands = remake_commands(study)
+    for dataset, part in section.parts.items():
+        part.commands = remake_commands(study, dataset)
+    return section
+
+
+def _opening(sections: list[Section], has_claims: bool) -> list[tuple[str, Section]]:
+    """The findings for the top of the page, each with the place of its details. The claims sum up the sweeps."""
+    found = []
+    for place, section in enumerate(section for section in sections if section.findings):
+        if not (place and has_claims):
+            found += [(text, section) for text in section.findings[: 3 if len(sections) > 1 else None]]
+    return found + [(text, part) for each in sections for part in each.parts.values() for text in part.findings[:1]]

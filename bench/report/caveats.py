@@ -14,7 +14,8 @@ def add_caveats(section: Section, study: StudyResults) -> None:
     if stale := stale_text(study):
         section.warnings.append(stale)
         # Tables and figures leave the page with their captions alone.
-        section.blocks = [dataclasses.replace(block, caption=f"{block.caption} {stale}") for block in section.blocks]
+        for part in section.walk():
+            part.blocks = [dataclasses.replace(block, caption=f"{block.caption} {stale}") for block in part.blocks]
     scored = study.scored
     if lacking := listing(scored.series[scored.status == UNMEASURED]):
         section.warnings.append(
@@ -24,8 +25,9 @@ def add_caveats(section: Section, study: StudyResults) -> None:
     for dataset in study.cells.dataset.unique():
         shown = set(study.cells.series[study.cells.dataset == dataset])
         remarks = (entry for entry in study.listed("remarks", dataset) if entry["series"] in shown)
-        section.warnings += dict.fromkeys(f"On {dataset}, {entry['series']} {entry['text']}." for entry in remarks)
-        section.warnings += _majority(study, dataset)
+        part = section.parts.get(dataset, section)
+        part.warnings += dict.fromkeys(f"On {dataset}, {entry['series']} {entry['text']}." for entry in remarks)
+        part.warnings += _majority(study, dataset)
 
 
 def stale_text(study: StudyResults) -> str:

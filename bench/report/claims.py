@@ -1,12 +1,14 @@
 """The paper's claims beside what was measured."""
 
 import tomllib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from bench.analysis.claims import Check, check_claim, overall
+from bench.analysis.claims import INCONCLUSIVE, NOT_SUPPORTED, SUPPORTED, Check, check_claim, overall
 from bench.execution.results import StudyResults
 from bench.report.blocks import Table
 from bench.report.wording import finished, listing
@@ -20,18 +22,25 @@ RULE = (
     "a claim is as strong as its weakest part. Seeds share one split and one attacked graph, so the verdicts hold for "
     "this split and attack, and under this project's reading of the paper."
 )
+_PROVISIONAL = {SUPPORTED: "leans yes", NOT_SUPPORTED: "leans no", INCONCLUSIVE: "too coarse"}
+COARSE_RULE = "A coarse run settles nothing: it only leans, and is too coarse for any claim about a sweep."
 
 
 @dataclass(frozen=True)
 class Claim:
+    """One claim on one graph."""
+
     text: str
-    study: str | None  # None if it has not been run
-    where: str
-    checks: list[Check]
+    dataset: str = ""
+    study: str | None = None  # None if it has not been run
+    attack: str = ""
+    checks: Sequence[Check] = ()
+    coarse: bool = False
 
     @property
     def verdict(self) -> str:
-        return overall(check.verdict for check in self.checks)
+        verdict = overall(check.verdict for check in self.checks)
+        return _PROVISIONAL.get(verdict, verdict) if self.coarse else verdict
 
 
 def judge_claims(studies: Sequence[StudyResults]) -> list[Claim]:
@@ -39,32 +48,35 @@ def judge_claims(studies: Sequence[StudyResults]) -> list[Claim]:
     by_name = {study.name: study for study in studies if study["order"] is not None}
     claims = []
     for claim in tomllib.loads(CLAIMS.read_text(encoding="utf-8"))["claims"]:
-        if (study := by_name.get(claim["study"])) is None:
-            claims.append(Claim(claim["text"], None, "", []))
-            continue
-        cells = finished(study.cells.assign(series=study.cells.stored_series))
-        for column in ("attack", "split"):
-            cells = cells[cells[column] == cells.groupby("dataset")[column].transform("first")]
-        checks = check_claim(claim, cells)
-        used = (
-            cells
-            if "trend" in claim or not checks
-            else cells[cells.dataset == claim.get("dataset", cells.dataset.iloc[0])]
-        )
-        where = f"{listing(used.dataset)}; {listing(used.attack)}" + "; coarse" * study["coarse"] if checks else ""
-        claims.append(Claim(claim["text"], study.name if checks else None, where, checks))
+        judged = list(_on_each_graph(claim, by_name[claim["study"]])) if claim["study"] in by_name else []
+        claims += judged or [Claim(claim["text"], claim.get("dataset", ""))]
     return claims if any(claim.checks for claim in claims) else []
+
+
+def _on_each_graph(claim: dict[str, Any], study: StudyResults) -> Iterator[Claim]:
+    for dataset, cells in finished(study.cells.assign(series=study.cells.stored_series)).groupby("dataset", sort=False):
+        for column in ("attack", "split"):
+            cells = cells[cells[column] == cells[column].iloc[0]]
+        checks = check_claim(claim, cells, study["coarse"])
+        if any(check.effect for check in checks):
+            yield Claim(claim["text"], str(dataset), study.name, cells.attack.iloc[0], checks, study["coarse"])
+
+
+def claims_finding(claims: Sequence[Claim]) -> str:
+    counts = Counter(claim.verdict for claim in claims)
+    verdicts = listing(f"{count} “{verdict}”" for verdict, count in counts.most_common())
+    return f"The paper's {len({claim.text for claim in claims})} claims, judged graph by graph, get {verdicts}."
 
 
 def claims_table(claims: Sequence[Claim]) -> Table:
     rows = [
-        {
-            "Claim": "" if place else claim.text,
-            "Verdict": "" if place else claim.verdict,
-            "Measured": check.what,
-            "Effect": check.effect,
-        }
+        (claim.text, claim.dataset, claim.verdict, check.what, check.effect)
         for claim in claims
-        for place, check in enumerate(claim.checks or [Check("", "")])
+        for check in claim.checks or [Check("", "")]
     ]
-    return Table("claims", f"The paper's claims, tested. {RULE}", pd.DataFrame(rows))
+    caption = (
+        f"The paper's claims, tested under {listing(claim.attack for claim in claims if claim.attack)}. {RULE}"
+        + f" {COARSE_RULE}" * any(claim.coarse for claim in claims)
+    )
+    frame = pd.DataFrame(rows, columns=["Claim", "Data set", "Verdict", "Measured", "Effect"])
+    return Table("claims", caption, frame, grouped_by=3)

@@ -7,14 +7,16 @@ import pandas as pd
 
 from bench.analysis.comparisons import compare, mean_score
 from bench.execution.results import StudyResults
-from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
+from bench.report.canvas import Styles
 from bench.report.cost import cost_table
-from bench.report.marks import TuningSigns
+from bench.report.curves import curves_figure, means
+from bench.report.marks import TuningSigns, tied_with_best
 from bench.report.pooling import pools, tests_table
-from bench.report.score_tables import attack_table, budget_table
+from bench.report.score_tables import attack_table, budget_table, paper_table
 from bench.report.styles import Palette
 from bench.report.wording import (
+    RATE_AXIS,
     amounts,
     axis_of,
     bands_text,
@@ -56,7 +58,8 @@ def comparison(section: Section, study: StudyResults, palette: Palette) -> None:
             section.blocks.append(dataclasses.replace(table, headline=True))
     for panel, group in cells.groupby("panel", sort=False):
         _add_panel(section, study, str(panel), group, lines, is_summed_up=panel in joined)
-    section.blocks += filter(None, [_gains(study.name, finished(cells), floors), cost])
+    whole = paper_table(f"{study.name}-paper", cells)
+    section.blocks += filter(None, [_gains(study.name, finished(cells), floors), whole, cost])
 
 
 def _add_panel(
@@ -75,6 +78,9 @@ def _add_panel(
         for split, own in cells.groupby("split", sort=False):
             table = budget_table(f"{name}-split-{split}", f"{cells.dataset.iloc[0]}, split {split},", own)
             section.blocks.append(dataclasses.replace(table, folded=True))
+    for label, own in top.groupby("series", sort=False):
+        if note := lines[label].get("note"):
+            finding.append(f"{note}, {lines[label]['model']} scores {points(mean_score(own))}%.")
     if finding and not study["published"]:
         section.findings.append(" ".join(finding))
 
@@ -83,13 +89,14 @@ def _highest(cells: pd.DataFrame) -> pd.DataFrame:
     return cells[levels(cells) == levels(cells).groupby(cells.panel).transform("max")]
 
 
-def _figure(study: StudyResults, cells: pd.DataFrame, floors: list[str], styles: plots.Styles) -> Figure:
+def _figure(study: StudyResults, cells: pd.DataFrame, floors: list[str], styles: Styles) -> Figure:
     done, metric = finished(cells), metric_of(cells)
     is_pooled = done.groupby("panel").split.transform("nunique") > 1
-    runs = done.assign(x=levels(done), y=100 * done.score, unit=done.split.where(is_pooled, done.seed.astype(str)))
-    data = runs.groupby(["panel", "series", "x", "unit"], sort=False).y.mean().reset_index().drop(columns="unit")
+    axes = {panel: axis_of(group) for panel, group in done.groupby("panel")}
+    runs = done.assign(x_label=done.panel.map(axes), x=levels(done), value=100 * done.score)
+    runs = runs.assign(unit=done.split.where(is_pooled, done.seed.astype(str)))
+    data = means(runs.groupby(["panel", "series", "x_label", "x", "unit"], sort=False).value.mean().reset_index())
     data = pd.concat([data, *_published(study, done[done.metric == "accuracy"], styles)], ignore_index=True)
-    axes = {str(panel): axis_of(group) for panel, group in done.groupby("panel")}
     pooled = " Where a panel has several splits, the intervals are across their means." * int(is_pooled.any())
     floor_note = f"Floors, which use no edges: {listing(floors)}. " if floors else ""
     caption = (
@@ -97,30 +104,10 @@ def _figure(study: StudyResults, cells: pd.DataFrame, floors: list[str], styles:
         f"{bands_text(cells)}{pooled} {floor_note}{setting_text(cells)}"
     )
     where = " on the targets" * int(done.budget.notna().all())
-    return rate_figure(study.name, caption, data, styles, f"{metric}{where}", axes)
+    return curves_figure(study.name, caption, data, f"Test {metric}{where} (%)", styles)
 
 
-def rate_figure(
-    name: str,
-    caption: str,
-    data: pd.DataFrame,
-    styles: plots.Styles,
-    metric: str,
-    axes: dict[str, str] | None = None,
-    share_y: bool = False,
-) -> Figure:
-    ticks = {panel: [(x, f"{x:.3g}") for x in sorted(set(group.x))] for panel, group in data.groupby("panel")}
-    options = {
-        "styles": styles,
-        "x_labels": axes or dict.fromkeys(ticks, "Perturbation rate (%)"),
-        "y_label": f"Test {metric} (%)",
-        "ticks": ticks,
-        "share_y": share_y,
-    }
-    return Figure(name, caption, plots.curves, data, options)
-
-
-def _published(study: StudyResults, done: pd.DataFrame, styles: plots.Styles) -> list[pd.DataFrame]:
+def _published(study: StudyResults, done: pd.DataFrame, styles: Styles) -> list[pd.DataFrame]:
     """Other people's figures, on the panels that use the same graphs. Adds their styles."""
     frames, sources = [], list(dict.fromkeys(entry["source"] for entry in study["published"]))
     for entry in study["published"]:
@@ -133,25 +120,24 @@ def _published(study: StudyResults, done: pd.DataFrame, styles: plots.Styles) ->
         if known:
             label = f"{entry['model']}, {entry['source']}"
             styles[label] = styles[same.series.iloc[0]] | _REFERENCE_STYLES[sources.index(entry["source"]) % 2]
-            frames.append(
-                pd.DataFrame(
-                    {"panel": same.panel.iloc[0], "series": label, "x": [100 * r for r in known], "y": known.values()}
-                )
-            )
+            place = {"panel": same.panel.iloc[0], "series": label, "x_label": RATE_AXIS}
+            frames.append(pd.DataFrame(place | {"x": [100 * rate for rate in known], "value": known.values()}))
     return frames
 
 
 def _finding(panel: str, top: pd.DataFrame) -> str:
-    means = pd.Series({label: mean_score(own) for label, own in top.groupby("series", sort=False)})
-    leader, metric = means.idxmax(), metric_of(top)
+    groups = dict(list(top.groupby("series", sort=False)))
+    scores = pd.Series({label: mean_score(own) for label, own in groups.items()})
+    leader, metric = scores.idxmax(), metric_of(top)
     unit = "%" + f" {metric}" * (metric != "accuracy") + " on the targets" * int(top.budget.notna().any())
-    text = f"On {panel} at {amounts(top).iloc[0]}, {leader} scores {points(means[leader])}{unit}"
-    others = means.drop(leader)
+    text = f"On {panel} at {amounts(top).iloc[0]}, {leader} scores {points(scores[leader])}{unit}"
+    others = scores.drop(leader)
     if len(others):
         text += ", against " + listing(
             f"{points(mean)}% for {label}" for label, mean in others.sort_values(ascending=False).items()
         )
-    return text + "."
+    tied = tied_with_best(groups) if top.split.nunique() == 1 else []  # several splits have a sentence of their own
+    return text + f"; it is tied with {listing(tied)}" * bool(tied) + "."
 
 
 def _gains(name: str, done: pd.DataFrame, floors: list[str]) -> Table | None:

@@ -59,8 +59,8 @@ def importance(section: Section, study: StudyResults, palette: Palette) -> None:
             f"{done.point.nunique()} quasi-random settings with {seeds_text(done)} each. The rest is interaction and "
             f"noise. {setting_text(done, with_rate=True)}"
         )
-        options = {"colour": palette.of(study)[label]["color"], "x_label": "Share of variance (%)"}
-        section.blocks.append(Figure(study.name, caption, plots.effects, data, options))
+        options = {"colour": palette.of(study)[label]["color"]}
+        section.blocks.append(Figure(study.name, caption, plots.effects, data, "Share of variance (%)", options))
         table = data.pivot_table(index="name", columns="panel", values="value", sort=False).map(
             lambda share: points(share / 100)
         )

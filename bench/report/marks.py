@@ -1,6 +1,7 @@
 """Which of a table's values is the best, which cannot be told from it, and which were tuned otherwise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -23,6 +24,10 @@ def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
     else:
         tied = [place for place in done if not (effect := compare(done[best], done[place])) or effect.low <= 0]
     return {place: BEST if place == best else TIED for place in tied}
+
+
+def tied_with_best(groups: Mapping[Any, pd.DataFrame]) -> list[Any]:
+    return [list(groups)[place] for place, mark in ranked(list(groups.values())).items() if mark == TIED]
 
 
 def marks_text(cells: pd.DataFrame) -> str:

@@ -10,6 +10,7 @@ from bench.report.blocks import Figure, Section, Table
 from bench.report.marks import TuningSigns
 from bench.report.styles import Palette
 from bench.report.wording import (
+    RATE_AXIS,
     finished,
     metric_of,
     percent,
@@ -38,20 +39,20 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
                 f"On {panel}, from the lowest rate to the highest, the best {symbol} changes by {trend.text(1, 2)}."
             )
     if rows:
-        data = pd.DataFrame(rows, columns=["panel", "series", "x", "y", "low", "high", "test"])
+        data = pd.DataFrame(rows, columns=["panel", "series", "x", "value", "low", "high", "test"])
+        data.insert(2, "x_label", RATE_AXIS)
         caption = (
             f"The {symbol} with the best validation accuracy among {done.point.nunique()} values, over "
             f"{seeds_text(done)}. Bands hold the best value in 95% of resamples of validation nodes and seeds. "
             f"{setting_text(done)}"
         )
-        section.blocks.append(
-            Figure(study.name, caption, plots.optima, data, {"styles": palette.of(study), "symbol": symbol})
-        )
+        drawn, options = data.drop(columns="test"), {"styles": palette.of(study)}
+        section.blocks.append(Figure(study.name, caption, plots.optima, drawn, f"Best {symbol} on validation", options))
         table = {
             "Data set": data.panel,
             "Model": data.series,
             "Rate": (data.x / 100).map(percent),
-            f"Best {symbol}": data.y.map(value_text),
+            f"Best {symbol}": data.value.map(value_text),
             "Test": data.test,
         }
         caption = (

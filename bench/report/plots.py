@@ -1,183 +1,174 @@
-"""The drawing. Each function takes a tidy frame and returns a figure."""
+"""The drawing. Each function puts a tidy frame on a canvas; `value` names its column of that name."""
 
-import math
+import itertools
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from bench.analysis.intervals import mean_interval
+from bench.report.canvas import Canvas, Hover, Styles
+from bench.report.styles import GRID, INK, PAPER
 
 STYLE = {
     **sns.axes_style("whitegrid"),
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
+    **dict.fromkeys(["grid.color", "axes.edgecolor"], GRID),
+    **dict.fromkeys(["figure.facecolor", "axes.facecolor"], PAPER),
     "font.family": "DejaVu Sans",
-    "font.size": 9.5,
-    "axes.titlesize": 10.5,
-    "grid.color": "#e6e6e6",
-    "text.parse_math": False,  # a $ in a name is a dollar
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 2.4,
+    "figure.constrained_layout.w_pad": 0.07,  # a browser sets small text a little wider
     "pdf.fonttype": 42,
+    "svg.fonttype": "none",
 }
-_GREY = "#555555"
-Styles = dict[str, dict[str, Any]]
 
 
-def _panels(
-    data: pd.DataFrame, height: float = 3.3, columns: int = 3, **shared: Any
-) -> tuple[Figure, Iterator[tuple[Axes, Any]]]:
-    groups = list(data.groupby("panel", sort=False))
-    columns = min(columns, len(groups))
-    rows = math.ceil(len(groups) / columns)
-    figure = Figure((min(10.2, 2.0 + 3.6 * columns), 0.5 + height * rows), layout="constrained")
-    axes = figure.subplots(rows, columns, squeeze=False, **shared).ravel()
-    for unused in axes[len(groups) :]:
-        unused.remove()
-    for ax, (title, _) in zip(axes, groups, strict=False):
-        ax.set_title(textwrap.fill(str(title), 36))
-    return figure, zip(axes, (group for _, group in groups), strict=False)
+def _reading(row: Any, digits: str = ".1f") -> str:
+    has_interval = not pd.isna(getattr(row, "low", np.nan))
+    return f"{row.value:{digits}}" + (f" [{row.low:{digits}}, {row.high:{digits}}]" if has_interval else "")
 
 
-def _legend(figure: Figure, styles: Styles, names: Sequence[str]) -> None:
-    names = list(dict.fromkeys(names))
-    fitting = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * max(map(len, names)))))
-    rows = math.ceil(len(names) / fitting)
-    figure.set_figheight(figure.get_figheight() + 0.2 * (rows - 1))
-    handles = [Line2D([], [], markersize=5, **styles[name]) for name in names]
-    figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows), frameon=False)
+def _line(ax: Axes, x: pd.Series, data: pd.DataFrame, style: dict[str, Any]) -> None:
+    if len(data) > 1:
+        ax.fill_between(x, data.low, data.high, color=style["color"], alpha=0.15, linewidth=0)
+    else:
+        ax.vlines(x, data.low, data.high, color=style["color"])
+    ax.plot(x, data.value, **style)
 
 
-def _line(ax: Axes, data: pd.DataFrame, style: dict[str, Any]) -> None:
-    band = (
-        {"err_style": "band", "err_kws": {"alpha": 0.15, "linewidth": 0}}
-        if data.x.nunique() > 1
-        else {"err_style": "bars"}
-    )
-    sns.lineplot(
-        data, x="x", y="y", errorbar=mean_interval, ax=ax, markersize=5, markeredgecolor=style["color"], **band, **style
-    )
+def _strips(canvas: Canvas, ax: Axes, panel: pd.DataFrame, positions: dict[Any, float], digits: str = ".1f") -> None:
+    """Over each x, every series' value there."""
+    places = sorted(positions.values())
+    bounds = [-np.inf, *((left + right) / 2 for left, right in itertools.pairwise(places)), np.inf]
+    for x, position in positions.items():
+        rows = panel[(panel.x == x) | panel.x.isna()].sort_values("value", ascending=False)
+        lines = [f"{panel.x_label.iloc[0]}: {x:g}" if isinstance(x, float) else f"{panel.x_label.iloc[0]}: {x}"]
+        lines += [f"{canvas.name(str(row.series))}: {_reading(row, digits)}" for row in rows.itertuples()]
+        place = places.index(position)
+        canvas.hovers.append(Hover(ax, "\n".join(lines), x=(bounds[place], bounds[place + 1])))
 
 
-def _tick_angle(positions: Sequence[float], texts: Sequence[str], alone: bool) -> int:
+def _tick_angle(positions: Sequence[float], texts: Sequence[str], across: float) -> int:
     if len(positions) < 2:
         return 0
-    characters = np.diff(positions) / np.ptp(positions) * (56 if alone else 30)  # between neighbouring ticks
+    characters = np.diff(positions) / np.ptp(positions) * across  # between neighbouring ticks
     if (characters >= np.convolve([len(text) for text in texts], [0.5, 0.5], "valid") + 0.5).all():
         return 0
     return 45 if characters.min() >= 2.5 else 90
 
 
-def curves(
-    data: pd.DataFrame,
-    styles: Styles,
-    x_labels: dict[str, str],
-    ticks: dict[str, list],
-    y_label: str,
-    share_y: bool = False,
-) -> Figure:
-    """Columns: panel, series, x, y. Rows without x make a level line. `ticks` are (x, text) by panel."""
-    figure, panels = _panels(data, sharey=share_y)
-    for ax, panel in panels:
+def curves(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, axes: dict[str, list]) -> None:
+    """Columns: panel, series, x_label, x, value, low, high. A row without x is a level line.
+
+    `axes` holds each panel's (x, position, text); an empty text makes no tick.
+    """
+    for ax, panel in canvas.panels(data, sharey=True):
+        positions = {x: position for x, position, _ in axes[panel.panel.iloc[0]]}
         for series, group in panel.groupby("series", sort=False):
+            style = styles[str(series)]
             if group.x.isna().all():
-                ax.axhline(group.y.mean(), **styles[series]).set(marker="", linewidth=1.2)
+                ax.axhline(group.value.iloc[0], **style).set(marker="")
             else:
-                _line(ax, group, styles[series])
-        name = panel.panel.iloc[0]
-        positions, texts = zip(*ticks[name], strict=True)
-        ax.set_xticks(positions, texts, rotation=_tick_angle(positions, texts, alone=data.panel.nunique() == 1))
-        ax.set(xlabel=x_labels[name], ylabel=y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
-    for ax in figure.axes:  # only now, since panels may share their limits
-        low, high = ax.get_ylim()
-        middle, half = (low + high) / 2, max(2, (high - low) / 2)  # a flat curve should look flat
-        ax.set_ylim(max(0, middle - half), min(100, middle + half))
-    level = {name for name, group in data.groupby("series") if group.x.isna().all()}
-    _legend(
-        figure,
-        {name: style | ({"marker": ""} if name in level else {}) for name, style in styles.items()},
-        data.series.tolist(),
-    )
-    return figure
+                ordered = group.assign(position=group.x.map(positions)).sort_values("position")
+                _line(ax, ordered.position, ordered, style)
+        ticks, texts = zip(*((position, text) for _, position, text in axes[panel.panel.iloc[0]] if text), strict=True)
+        ax.set_xticks(ticks, texts, rotation=_tick_angle(ticks, texts, min(56, 0.9 * canvas.characters)))
+        canvas.label(ax, panel.x_label.iloc[0], value)
+        _strips(canvas, ax, panel, positions)
+    low, high = ax.get_ylim()
+    middle, half = (low + high) / 2, max(2, (high - low) / 2)  # a flat curve should look flat
+    ax.set_ylim(max(0, middle - half), min(100, middle + half))
+    levels = {name for name, group in data.groupby("series") if group.x.isna().all()}
+    canvas.legend({name: s | ({"marker": ""} if name in levels else {}) for name, s in styles.items()}, [*data.series])
 
 
-def optima(data: pd.DataFrame, styles: Styles, symbol: str) -> Figure:
-    """Columns: panel, series, x, y, low, high."""
-    figure, panels = _panels(data, height=2.8, sharey=True)
-    for ax, panel in panels:
+def optima(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles) -> None:
+    """Columns: panel, series, x_label, x, value, low, high."""
+    for ax, panel in canvas.panels(data, height=1.9, sharey=True):
         for series, group in panel.groupby("series", sort=False):
-            ax.fill_between(group.x, group.low, group.high, color=styles[series]["color"], alpha=0.15, linewidth=0)
-            ax.plot(group.x, group.y, markersize=5, **styles[series])
-        ax.set(xlabel="Perturbation rate (%)", ylabel=f"Best {symbol} on validation", xticks=sorted(set(panel.x)))
-        ax.label_outer()
+            _line(ax, group.x, group, styles[str(series)])
+        ax.set_xticks(sorted(set(panel.x)))
+        canvas.label(ax, panel.x_label.iloc[0], value)
+        _strips(canvas, ax, panel, {x: x for x in panel.x}, "g")
     if data.series.nunique() > 1:
-        _legend(figure, styles, data.series.tolist())
-    return figure
+        canvas.legend(styles, [*data.series])
 
 
-def heat_maps(data: pd.DataFrame, label: str) -> Figure:
-    """Columns: panel, row, column, row_label, column_label, y, best."""
-    figure, panels = _panels(data, height=3.0)
-    for ax, panel in panels:
+def heat_maps(canvas: Canvas, data: pd.DataFrame, value: str) -> None:
+    """Columns: panel, row_label, row, column_label, column, value, best."""
+    limits = {"vmin": data.value.min(), "vmax": data.value.max()}
+    for ax, panel in canvas.panels(data):
         rows, columns = list(dict.fromkeys(panel.row))[::-1], list(dict.fromkeys(panel.column))
-        grid = panel.pivot(index="row", columns="column", values="y").reindex(index=rows, columns=columns)
-        limits = {"vmin": data.y.min(), "vmax": data.y.max()}
-        sns.heatmap(
-            grid, ax=ax, annot=max(grid.shape) <= 9, fmt=".1f", cmap="viridis", cbar=False, linewidths=0.5, **limits
-        )
-        ax.set(xlabel=panel.column_label.iloc[0], ylabel=panel.row_label.iloc[0])
-        ax.tick_params(axis="y", rotation=0)
+        grid = panel.pivot(index="row", columns="column", values="value").reindex(index=rows, columns=columns)
+        ax.pcolormesh(grid, cmap="viridis", edgecolors=PAPER, linewidth=0.5, **limits)
+        centres = np.arange(len(columns)) + 0.5
+        ax.set_xticks([*centres], columns, rotation=_tick_angle([*centres], columns, 0.6 * canvas.characters))
+        ax.set_yticks(np.arange(len(rows)) + 0.5, rows)
+        ax.set(xlabel=panel.column_label.iloc[0], ylabel=panel.row_label.iloc[0], ylim=(len(rows), 0))
         ax.grid(False)
-        for best in panel[panel.best].itertuples():
-            corner = (columns.index(best.column), rows.index(best.row))
-            ax.add_patch(Rectangle(corner, 1, 1, fill=False, edgecolor="#D55E00", linewidth=2.5, clip_on=False))
-    figure.colorbar(ax.collections[0], ax=figure.axes, label=label, pad=0.02)
-    return figure
+        for cell in panel.dropna(subset="value").to_dict("records"):
+            x, y, text = columns.index(cell["column"]), rows.index(cell["row"]), f"{cell['value']:.1f}"
+            if 6 * len(columns) <= canvas.characters and len(rows) <= 9:
+                # Neither ink nor paper, which a dark page swaps.
+                colour = "#010101" if cell["value"] > np.mean([*limits.values()]) else "#fefefe"
+                ax.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=colour, size=7)
+            if cell["best"]:
+                ax.add_patch(Rectangle((x, y), 1, 1, fill=False, edgecolor="#D55E00", linewidth=2, clip_on=False))
+            place = f"{cell['row_label']} = {cell['row']}, {cell['column_label']} = {cell['column']}"
+            canvas.hovers.append(Hover(ax, f"{place}: {text}", (x, x + 1), (y, y + 1)))
+    side = "right" if canvas.columns > 1 or data.panel.nunique() == 1 else "bottom"
+    canvas.figure.colorbar(ax.collections[0], ax=canvas.figure.axes, label=value, pad=0.02, location=side)
 
 
-def effects(data: pd.DataFrame, colour: str, x_label: str) -> Figure:
+def effects(canvas: Canvas, data: pd.DataFrame, value: str, colour: str) -> None:
     """Columns: panel, name, value, and optionally low and high. Points with intervals, or else bars."""
     names = list(dict.fromkeys(data.name))
-    figure, panels = _panels(data, height=0.8 + 0.3 * len(names), sharey=True)
-    for ax, panel in panels:
+    for ax, panel in canvas.panels(data, height=0.7 + 0.2 * len(names), sharex=True, sharey=True):
         places = panel.name.map(names.index)
         if "low" in panel:
-            ax.axvline(0, color=_GREY, linewidth=1)
-            ax.hlines(places, panel.low, panel.high, color=colour, linewidth=2)
-            ax.plot(panel.value, places, "o", color=colour, markersize=5)
+            ax.axvline(0, color=INK, linewidth=0.7)
+            ax.hlines(places, panel.low, panel.high, color=colour, linewidth=1.6)
+            ax.plot(panel.value, places, "o", color=colour)
         else:
-            ax.barh(places, panel.value, color=colour)
+            ax.barh(places, panel.value, color=colour, linewidth=0)
             ax.set_xlim(0, 100)
-        ax.set_yticks(range(len(names)), names)
-        ax.set(xlabel=x_label, ylim=(len(names) - 0.5, -0.5))
-    return figure
+        ax.set_yticks(range(len(names)), [textwrap.fill(canvas.name(name), 24) for name in names])
+        ax.set(xlabel=value, ylim=(len(names) - 0.5, -0.5))
+        for place, row in zip(places, panel.itertuples(), strict=True):
+            canvas.hovers.append(Hover(ax, f"{row.name!s}: {_reading(row)}", y=(place - 0.5, place + 0.5)))
 
 
-def histograms(data: pd.DataFrame, styles: Styles, columns: int) -> Figure:
-    """Columns: panel, series, left, share; bins are a tenth wide."""
-    figure, panels = _panels(data, height=2.4, columns=columns, sharex=True, sharey=True)
-    for ax, panel in panels:
+def histograms(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, columns: int) -> None:
+    """Columns: panel, series, x_label, x, value; x is the middle of a bin, and the bins span 0 to 1."""
+    for ax, panel in canvas.panels(data, height=1.65, columns=columns, sharex=True, sharey=True):
         for series, group in panel.groupby("series", sort=False):
-            style, edges = styles[series], np.append(group.left, 1)
-            ax.stairs(group.share, edges, color=style["color"], linestyle=style["linestyle"], linewidth=1.6)
-            ax.stairs(group.share, edges, color=style["color"], fill=True, alpha=0.1)
-        ax.set(xlabel="Same-label ratio", ylabel="Nodes (%)")
-        ax.label_outer()
-    _legend(figure, styles, data.series.tolist())
-    return figure
+            style, edges = styles[str(series)], np.linspace(0, 1, len(group) + 1)
+            ax.stairs(group.value, edges, color=style["color"], linestyle=style["linestyle"], linewidth=1.2)
+            ax.stairs(group.value, edges, color=style["color"], fill=True, alpha=0.1, linewidth=0)
+        canvas.label(ax, panel.x_label.iloc[0], value)
+        _strips(canvas, ax, panel, {x: x for x in panel.x})
+    canvas.legend(styles, [*data.series])
 
 
-def scatters(data: pd.DataFrame, styles: Styles, y_label: str) -> Figure:
-    """Columns: panel, series, x, y, x_label."""
-    figure, panels = _panels(data, height=2.5, sharey="row")
-    for ax, panel in panels:
+def scatters(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, size: float = 3.5) -> None:
+    """Columns: panel, series, x_label, x, value."""
+    styles = {name: style | {"linestyle": "", "markersize": size} for name, style in styles.items()}
+    for ax, panel in canvas.panels(data, height=1.9, sharex=data.x_label.nunique() == 1, sharey=True):
         for series, group in panel.groupby("series", sort=False):
-            ax.plot(group.x, group.y, markersize=5, alpha=0.75, **styles[series])
-        ax.set(xlabel=panel.x_label.iloc[0], ylabel=y_label if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
-        ax.locator_params(axis="x", nbins=5)
-    _legend(figure, styles, data.series.tolist())
-    return figure
+            ax.plot(group.x, group.value, alpha=0.8, **styles[str(series)])
+        canvas.label(ax, panel.x_label.iloc[0], value)
+        ax.locator_params(axis="x", nbins=4)
+        for row in panel.to_dict("records"):
+            text = f"{canvas.name(row['series'])}\n{row['x_label']}: {row['x']:.3g}\n{value}: {row['value']:.1f}"
+            canvas.hovers.append(Hover(ax, text, (row["x"], row["x"]), (row["value"], row["value"])))
+    canvas.legend(styles, [*data.series])

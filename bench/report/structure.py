@@ -7,7 +7,7 @@ from bench.analysis.intervals import array_in, per_node
 from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import Figure, Section, Table
-from bench.report.styles import Palette
+from bench.report.styles import INK, Palette
 from bench.report.wording import finished, percent, points, seeds_text, setting_text, with_panels
 
 _RATIOS = {
@@ -39,7 +39,13 @@ def _same_label(section: Section, study: StudyResults, cells: pd.DataFrame, pale
                 ratios = ratios[~np.isnan(ratios)]
                 counts = np.histogram((ratios + 1e-9).clip(max=1), bins)[0]
                 bars += [
-                    (f"{panel}, {nodes}", label, left, 100 * count / max(1, len(ratios)))
+                    (
+                        f"{panel}, {nodes}",
+                        label,
+                        "Same-label ratio",
+                        round(left + 0.05, 2),
+                        100 * count / max(1, len(ratios)),
+                    )
                     for left, count in zip(bins, counts, strict=False)
                 ]
                 row[label.capitalize()] = points(ratios.mean() if len(ratios) else np.nan)
@@ -53,20 +59,21 @@ def _same_label(section: Section, study: StudyResults, cells: pd.DataFrame, pale
         )
     own = palette.style(cells.model.iloc[0]) | {"marker": ""}
     styles = dict(
-        zip(_RATIOS.values(), [{"color": "#444444", "linestyle": "-"}, own, own | {"linestyle": "--"}], strict=True)
+        zip(_RATIOS.values(), [{"color": INK, "linestyle": "-"}, own, own | {"linestyle": "--"}], strict=True)
     )
     caption = (
         "The share of each node's neighbours that have its label (the paper's eq. 4.2), before and after "
         f"{cells.series.iloc[0]} learns its graph, pooled over {seeds_text(cells)}. Eq. 4.2 ignores weights, so the "
         f"weighted form is drawn too. {setting_text(cells, with_rate=True)}"
     )
-    data = pd.DataFrame(bars, columns=["panel", "series", "left", "share"])
+    data = pd.DataFrame(bars, columns=["panel", "series", "x_label", "x", "value"])
     section.blocks.append(
         Figure(
             f"{study.name}-same-label",
             caption,
             plots.histograms,
             data,
+            "Nodes (%)",
             {"styles": styles, "columns": max(2, min(3, cells.panel.nunique()))},
         )
     )
@@ -82,13 +89,10 @@ def _theory(section: Section, study: StudyResults, done: pd.DataFrame, palette: 
         y=100 * (done.train_accuracy - done.test_accuracy),
         **terms,
     )
-    styles = {
-        cell.label: palette.style(str(cell.model), cell.graph == "clean") | {"linestyle": ""}
-        for cell in done.itertuples()
-    }
+    styles = {cell.label: palette.style(str(cell.model), cell.graph == "clean") for cell in done.itertuples()}
     frames = [
         pd.DataFrame(
-            {"panel": f"{panel}, {text}", "series": group.label, "x": group[name], "y": group.y, "x_label": text}
+            {"panel": f"{panel}, {text}", "series": group.label, "x_label": text, "x": group[name], "value": group.y}
         )
         for panel, group in done.groupby("panel", sort=False)
         for name, text in _TERMS.items()
@@ -99,8 +103,8 @@ def _theory(section: Section, study: StudyResults, done: pd.DataFrame, palette: 
         f"the model used, and rows of X have unit length. One point is one fit: {seeds_text(done)} at each of "
         f"{', '.join(map(percent, sorted(set(done.rate))))}. {setting_text(done)}"
     )
-    options = {"styles": styles, "y_label": "Training − test (points)"}
-    section.blocks.append(Figure(f"{study.name}-theory", caption, plots.scatters, pd.concat(frames), options))
+    data, value = pd.concat(frames), "Training − test (points)"
+    section.blocks.append(Figure(f"{study.name}-theory", caption, plots.scatters, data, value, {"styles": styles}))
     means = (
         done.groupby(["panel", "label", "rate"], sort=False)[[*_TERMS, "y"]].mean().map("{:.3g}".format).reset_index()
     )

@@ -1,33 +1,44 @@
-"""One colour and marker for each model throughout a report; its variants differ in their dashes."""
+"""One colour and marker for each model in every report; its variants differ in their dashes."""
 
+import colorsys
 from collections.abc import Sequence
 from typing import Any
 
 from bench.execution.results import StudyResults
+from bench.hashing import digest
 
-# Okabe and Ito's colour-blind-safe set without its yellow, then Paul Tol's muted set.
+INK, PAPER, GRID = "#262626", "#ffffff", "#dddddd"  # on the page they follow the reader's theme
+# By a built-in model's place in the registry; the first are Okabe and Ito's. All show on white and on black.
 _COLOURS = (
-    "#0072B2", "#009E73", "#D55E00", "#777777", "#E69F00", "#56B4E9", "#CC79A7", "#000000",
-    "#332288", "#999933", "#882255", "#CC6677", "#AA4499", "#117733", "#44AA99",
+    "#0072B2", "#009E73", "#D55E00", "#8A8A8A", "#E69F00", "#56B4E9", "#CC79A7", "#7B5CD6", "#2F8F9D", "#A67C52",
+    "#E0607E", "#6B8E23", "#4A63E7", "#7FA6C9", "#7CC4A4", "#A0522D", "#D7191C", "#9BB816", "#00BFC4", "#B23AAE",
+    "#B9A0EB", "#5F7A61",
 )  # fmt: skip
 _MARKERS = "os^DvPX*<>hp"
-_DASHES = ("-", "--", ":", "-.")
-_FIXED = 5  # the first models keep their colours in every report
+_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3)))
+_OWN_HUES = 12
 
 
 class Palette:
     def __init__(self, studies: Sequence[StudyResults]) -> None:
-        ranks = {line["model"]: line["rank"] for study in studies for line in study.merged("lines").values()}
-        others = sorted((model for model in ranks if ranks[model] >= _FIXED), key=ranks.__getitem__)
-        self._places = ranks | {model: _FIXED + place for place, model in enumerate(others)}
+        lines = {line["model"]: line for study in studies for line in study.merged("lines").values()}
+        self._places: dict[str, int] = {}
+        for model, line in sorted(lines.items()):
+            place = line["rank"]
+            if line.get("own_code") or place >= len(_COLOURS):  # a user's model gets its colour from its name
+                place = len(_COLOURS) + int(digest(model)[:8], 16) % _OWN_HUES
+            while place in self._places.values():
+                place = max(place + 1, len(_COLOURS))
+            self._places[model] = place
 
     def style(self, model: str, variant: int = 0) -> dict[str, Any]:
         place = self._places[model]
+        colour = _COLOURS[place] if place < len(_COLOURS) else _own_colour(place - len(_COLOURS))
         return {
-            "color": _COLOURS[place % len(_COLOURS)],
+            "color": colour,
             "marker": _MARKERS[place % len(_MARKERS)],
             "linestyle": _DASHES[variant % len(_DASHES)],
-            "markerfacecolor": "white" if variant else _COLOURS[place % len(_COLOURS)],
+            "markerfacecolor": PAPER if variant else colour,
         }
 
     def of(self, study: StudyResults) -> dict[str, dict[str, Any]]:
@@ -37,3 +48,9 @@ class Palette:
         return {
             label: self.style(model, order[:place].count(model)) for place, (label, model) in enumerate(models.items())
         }
+
+
+def _own_colour(number: int) -> str:
+    """Steps of the golden angle never meet again, and keep neighbours far apart."""
+    channels = colorsys.hsv_to_rgb((0.9 + 0.381966 * number) % 1, 0.9, 0.85)
+    return "#" + "".join(f"{round(255 * channel):02X}" for channel in channels)

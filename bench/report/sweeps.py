@@ -11,6 +11,7 @@ from bench.analysis.sweeps import as_good_as_best, best_point, value_of
 from bench.execution.results import StudyResults
 from bench.report import plots
 from bench.report.blocks import BEST, TIED, Figure, Section, Table
+from bench.report.curves import curves_figure, means
 from bench.report.styles import Palette
 from bench.report.wording import (
     amounts,
@@ -64,32 +65,24 @@ def _positions(values: list[Any], log: bool) -> dict[Any, float]:
 
 
 def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: str) -> Figure:
-    lines, frames, ticks, x_labels = study.merged("lines"), [], {}, {}
+    lines, frames, axes = study.merged("lines"), [], {}
     swept = {label: spec for label in dict.fromkeys(done.series) for spec in lines[label]["varied"].values()}
-    axes = {spec["symbol"]: spec["log"] for spec in swept.values()}
-    for symbol, log in axes.items():
+    scales = {spec["symbol"]: spec["log"] for spec in swept.values()}
+    for symbol, log in scales.items():
         own = [label for label, spec in swept.items() if spec["symbol"] == symbol]
         for panel, group in done.groupby("panel", sort=False):
-            curves, levels = group[group.series.isin(own)], group[~group.series.isin(swept)]
-            if len(curves):
-                title, values = (
-                    str(panel) if len(axes) == 1 else f"{panel}, {symbol}",
-                    [value_of(point) for point in curves.point],
-                )
-                positions = _positions(list(dict.fromkeys(values)), log)
-                frames += [
-                    curves.assign(panel=title, x=[positions[value] for value in values]),
-                    levels.assign(panel=title, x=np.nan),
-                ]
-                shown = list(positions.items())[:: math.ceil(len(positions) / 12)]
-                ticks[title], x_labels[title] = (
-                    [(x, value_text(value)) for value, x in shown],
-                    symbol + " (log scale)" * log,
-                )
-    data = pd.concat(frames).assign(y=lambda frame: 100 * frame.score)[["panel", "series", "x", "y"]]
-    caption = f"Test {metric_of(done)} against {listing(axes)}. {bands_text(done)} {setting}"
-    labels = {"x_labels": x_labels, "y_label": f"Test {metric_of(done)} (%)"}
-    return Figure(study.name, caption, plots.curves, data, {"styles": palette.of(study), "ticks": ticks} | labels)
+            if not len(curves := group[group.series.isin(own)]):
+                continue
+            title = str(panel) if len(scales) == 1 else f"{panel}, {symbol}"
+            values = [value_of(point) for point in curves.point]
+            positions = _positions(list(dict.fromkeys(values)), log)
+            drawn = [curves.assign(x=values), group[~group.series.isin(swept)].assign(x=np.nan)]
+            frames += [each.assign(panel=title, x_label=symbol + " (log scale)" * log) for each in drawn if len(each)]
+            step = math.ceil(len(positions) / 12)
+            axes[title] = [(x, at, value_text(x) * (n % step == 0)) for n, (x, at) in enumerate(positions.items())]
+    data = means(pd.concat(frames).assign(value=lambda frame: 100 * frame.score))
+    caption = f"Test {metric_of(done)} against {listing(scales)}. {bands_text(done)} {setting}"
+    return curves_figure(study.name, caption, data, f"Test {metric_of(done)} (%)", palette.of(study), axes)
 
 
 def _heat_maps(study: StudyResults, cells: pd.DataFrame, setting: str) -> Figure:
@@ -99,13 +92,13 @@ def _heat_maps(study: StudyResults, cells: pd.DataFrame, setting: str) -> Figure
         best = best_point(finished(group)) if len(finished(group)) else None
         for point, mean in group.groupby("point", sort=False).score.mean().items():
             row, column = map(value_text, json.loads(str(point)).values())
-            rows.append((f"{panel}, {label}", row, column, row_label, column_label, 100 * mean, point == best))
-    data = pd.DataFrame(rows, columns=["panel", "row", "column", "row_label", "column_label", "y", "best"])
+            rows.append((f"{panel}, {label}", row_label, row, column_label, column, 100 * mean, point == best))
+    data = pd.DataFrame(rows, columns=["panel", "row_label", "row", "column_label", "column", "value", "best"])
     caption = (
         f"Mean test {metric_of(cells)} over {seeds_text(cells)} on a {data.groupby('panel').row.nunique().max()} × "
         f"{data.groupby('panel').column.nunique().max()} grid; the frame marks the best cell on validation. {setting}"
     )
-    return Figure(f"{study.name}-map", caption, plots.heat_maps, data, {"label": f"Test {metric_of(cells)} (%)"})
+    return Figure(f"{study.name}-map", caption, plots.heat_maps, data, f"Test {metric_of(cells)} (%)")
 
 
 def _table(name: str, where: str, cells: pd.DataFrame, varied: dict[str, Any], good: list[str], folded: bool) -> Table:

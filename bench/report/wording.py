@@ -10,6 +10,7 @@ from bench.analysis.comparisons import NODES, SEEDS, SPLITS, unit_of
 from bench.execution.fit_result import FAILED, NOT_APPLICABLE, OK
 from bench.terms import FEATURES, flips_a_target
 
+RATE_AXIS = "Perturbation rate (%)"
 _INTERVALS = {
     NODES: "a 95% interval from a paired bootstrap over test nodes and seeds",
     SEEDS: "a 95% interval from a paired t-test over seeds, which takes the test nodes as given",
@@ -48,7 +49,7 @@ def levels(cells: pd.DataFrame) -> pd.Series:
 def axis_of(cells: pd.DataFrame) -> str:
     if cells.budget.notna().any():
         return "Flips for each target"
-    return "Feature entries changed (%)" if (cells.changes == FEATURES).any() else "Perturbation rate (%)"
+    return "Feature entries changed (%)" if (cells.changes == FEATURES).any() else RATE_AXIS
 
 
 def points(share: float, digits: int = 1) -> str:

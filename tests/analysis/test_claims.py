@@ -27,11 +27,11 @@ def cells(series, accuracy, rate=0.25, dataset="cora", val=None, nodes=2000, shi
     return pd.DataFrame([row | {"seed": seed, "nodes": pack(right), "diagnostics": diagnostics} for seed in range(3)])
 
 
-def verdict(start, *frames):
+def verdict(start, *frames, coarse=False):
     claim = next(
         claim for claim in tomllib.loads(CLAIMS.read_text("utf-8"))["claims"] if claim["text"].startswith(start)
     )
-    return overall(check.verdict for check in check_claim(claim, pd.concat(frames)))
+    return overall(check.verdict for check in check_claim(claim, pd.concat(frames), coarse))
 
 
 def curves(dataset, **accuracies):
@@ -97,6 +97,16 @@ def test_claims_on_sweeps():
     wide, narrow = {0: 0.75, 1: 0.65}, {0: 0.75, 1: 0.73}
     assert verdict("γ1 matters", *sweep("γ1 alone", "g", wide), *sweep("γ2 alone", "g", narrow)) == SUPPORTED
     assert verdict("γ1 matters", *sweep("γ1 alone", "g", narrow), *sweep("γ2 alone", "g", wide)) == NOT_SUPPORTED
+
+
+def test_no_value_is_compared_with_itself():
+    assert verdict("α near 0.9", *sweep("rgsla", "alpha", {0.9: 0.75})) == NOT_TESTED
+
+
+def test_a_coarse_run_tests_the_main_claim_and_settles_no_sweep():
+    few = [f for f in curves("cora", rgsla=lambda _: 0.8, gcn=falling, gat=falling) if f.rate[0] in (0, 0.1, 0.25)]
+    assert verdict("RGSLA wins", *few) == NOT_TESTED and verdict("RGSLA wins", *few, coarse=True) == SUPPORTED
+    assert verdict("α near 0.9", *sweep("rgsla", "alpha", {0.5: 0.7, 0.9: 0.75}), coarse=True) == INCONCLUSIVE
 
 
 @pytest.mark.parametrize("gain, expected", [(0.05, SUPPORTED), (-0.05, NOT_SUPPORTED)])

@@ -89,7 +89,8 @@ def test_a_self_check_fires_beside_its_model(summary, model, check):
 
 
 def test_a_model_that_was_not_attacked_directly_is_not_ranked(summary):
-    bounded = set(summary.index[summary["Worst poisoning"].astype(str).str.contains("≤")])
+    bounded = set(summary.index[summary["Worst poisoning note"] == "at most"])
     assert {"Detached", "Rooted", "Unweighted"} <= bounded and "gcn" not in bounded
-    assert summary.Attacked["Unweighted"] == "transfer attacks only" and "≤" in summary["Worst evasion"]["Memorising"]
+    assert summary.Attacked["Unweighted"] == "transfer attacks only"
+    assert summary["Worst evasion note"]["Memorising"] == "at most"
     assert set(summary.index[-len(bounded) :]) == bounded

@@ -1,4 +1,5 @@
 import dataclasses
+import sys
 import tracemalloc
 from types import SimpleNamespace
 
@@ -42,10 +43,12 @@ def dense(gradient, size=150):
 
 
 @pytest.mark.parametrize("features", [60, 10])  # more, and fewer, than the training nodes
-def test_the_meta_gradient_is_deeprobusts(graph, task, features):
+def test_the_meta_gradient_is_deeprobusts(graph, task, features, monkeypatch):
     task = dataclasses.replace(task, features=task.features[:, :features])
     ours = attacker(graph, task)
     surrogate = SimpleNamespace(nclass=3, nfeat=features, hidden_sizes=[16], with_relu=False)
+    # Without the compiled torch_sparse, its PRBCD raises NameError on import and takes its package with it.
+    monkeypatch.setitem(sys.modules, "deeprobust.graph.global_attack.prbcd", SimpleNamespace(PRBCD=None))
     theirs = load("global_attack").Metattack(surrogate, 150, lambda_=0)
     theirs.weights, theirs._initialize, theirs.sparse_features = (
         [torch.tensor(w) for w in ours.weights],

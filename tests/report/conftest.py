@@ -6,4 +6,4 @@ from bench.report import assets
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing is most of a small command's time."""
-    monkeypatch.setattr(assets, "_draw", lambda block: (b"", b""))
+    monkeypatch.setattr(assets, "draw", lambda *_: {})

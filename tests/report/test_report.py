@@ -1,3 +1,7 @@
+import codecs
+import html
+import itertools
+import json
 import os
 import re
 import shutil
@@ -16,9 +20,9 @@ from bench.cli.main import main
 from bench.experiments.overrides import Overrides, apply_overrides, custom_study
 from bench.experiments.session import Setup
 from bench.report import assets
-from tests.helpers import TINY, compile_tables, model_file, results
+from tests.helpers import TINY, latex_faults, model_file, results
 
-NAMES = ["<b>x</b>", "a_b&c%", "$x", "$x^$", "=1+1", "../x", "_[x]\\{"]
+NAMES = ["<b>x</b>", "a_b&c%", "$x", "$x^$", "=1+1", "../x", "_[x]\\{", "β≥é图"]
 
 
 class Page(HTMLParser):
@@ -65,7 +69,7 @@ def test_all_draws_every_figure_of_the_paper(full):
         path.name for path in (full / "figures").iterdir()
     }
     text = Page(full / "index.html").text
-    assert text.index("The paper's claims, tested") < text.index("Contents") and "marked coarse" in text
+    assert text.index("The paper's claims, tested") < text.index("Figure 1.") and "marked coarse" in text
     assert all(
         part in text
         for part in (
@@ -98,36 +102,95 @@ def test_the_page_stands_alone(full):
     anchors = {f"#{name}" for name in page.values("id")}
     assert len(anchors) == len(page.values("id"))
     assert all(link.startswith("data:") or link in anchors for link in page.values("href") + page.values("src"))
-    assert all(len(attributes["alt"]) > 40 for tag, attributes in page.tags if tag == "img")
+    assert all(len(attributes["aria-label"]) > 40 for _, attributes in page.tags if attributes.get("role") == "img")
     assert (full / "index.html").stat().st_size < 5e6
 
 
-def test_a_browser_shows_it_without_errors(full, tmp_path):
+PROBE = """<meta charset="utf-8"><iframe src="index.html" style="width: %dpx; height: 800px; border: 0"></iframe>
+<script>onload = () => {
+  const page = frames[0], all = query => [...page.document.querySelectorAll(query)];
+  const box = element => element.getBoundingClientRect(), width = page.document.documentElement.clientWidth;
+  const shown = all("figure svg").filter(svg => box(svg).width);
+  const outside = (a, b) =>
+    a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 1 || a.bottom > b.bottom + 1;
+  const tables = all(".scroll").filter(each => each.scrollWidth > each.clientWidth);
+  tables.forEach(each => each.scrollLeft = 500);
+  document.title = JSON.stringify({
+    hidden: all("figure").length - shown.length,
+    clipped: shown.filter(svg => box(svg).left < 0 || box(svg).right > width).length,
+    cut: shown.flatMap(svg => [...svg.querySelectorAll("text")].filter(text => outside(box(text), box(svg))))
+      .map(text => text.textContent),
+    unpinned: tables.filter(each => Math.abs(box(each.querySelector("td")).left - box(each).left) > 1).length,
+    too_wide: page.document.documentElement.scrollWidth > width,
+  });
+}</script>"""
+
+
+@pytest.mark.parametrize("width", [390, 1300])
+def test_a_browser_shows_every_figure_whole(full, tmp_path, width):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
-    probe = (
-        "<script>onload = () => document.title = `broken images: ${[...document.images].filter(i => "
-        "!i.naturalWidth).length}, too wide: ${document.documentElement.scrollWidth > innerWidth}`</script>"
-    )
-    (copy := tmp_path / "index.html").write_text((full / "index.html").read_text("utf-8") + probe, "utf-8")
+    shutil.copy(full / "index.html", tmp_path)
+    (probe := tmp_path / "probe.html").write_text(PROBE % width)  # no window can be as narrow as a phone
     flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --enable-logging=stderr --window-size=500,900 --dump-dom"
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --dump-dom "
+        "--disable-component-update --disable-sync --enable-logging=stderr --allow-file-access-from-files"
     )
     flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     offline = "--host-resolver-rules=MAP * ~NOTFOUND"
     shown = subprocess.run(
-        [chromium, *flags.split(), offline, f"--user-data-dir={tmp_path}/profile", copy.as_uri()],
+        [chromium, *flags.split(), offline, f"--user-data-dir={tmp_path}/profile", probe.as_uri()],
         capture_output=True,
         text=True,
         timeout=120,
     )
-    assert "<title>broken images: 0, too wide: false</title>" in shown.stdout and ":CONSOLE" not in shown.stderr
+    found = json.loads(re.findall("<title>(.*?)</title>", shown.stdout)[0])
+    assert found == {"hidden": 0, "clipped": 0, "cut": [], "unpinned": 0, "too_wide": False}
+    assert ":CONSOLE" not in shown.stderr
 
 
-def test_every_table_compiles(full):
-    compiled = compile_tables(full)
-    assert compiled.returncode == 0, compiled.stdout[-1000:]
+def test_every_table_fits_a_plain_article(full):
+    assert not latex_faults(full)
+    usual = (full / "tables/comparison-paper.tex").read_text()
+    assert r"\label{tab:comparison-paper}" in usual and all(name in usual for name in ("GCN", "GAT", "RGSLA"))
+
+
+def test_a_figures_data_are_the_means_of_its_fits_and_show_on_hover(full):
+    drawn = pd.read_csv(full / "figures/alpha.csv").fillna({"x": -1}).set_index(["series", "x"])["Test accuracy (%)"]
+    fits = results(full).query("study == 'alpha'")
+    alphas = [json.loads(point).get("alpha", -1) for point in fits.point]
+    assert drawn.to_dict() == pytest.approx((100 * fits.groupby(["series", alphas]).test_accuracy.mean()).to_dict())
+    hovers = re.findall("<title>(α: 0.9.*?)</title>", (full / "index.html").read_text("utf-8"), re.DOTALL)
+    assert f"RGSLA, no pruning: {drawn['rgsla, no pruning', 0.9]:.1f}" in hovers[0]
+    assert f"GAT (epochs=10): {drawn['gat (epochs=10)', -1]:.1f}" in hovers[0]
+
+
+def test_no_table_leaves_display_text_where_a_spreadsheet_wants_numbers(full):
+    for path in (full / "tables").glob("*.csv"):
+        assert path.read_bytes().startswith(codecs.BOM_UTF8)
+        assert not re.search(r"\d ± \d|\d \[[+-]|'[+-]\d|≤", path.read_text("utf-8")), path.name
+
+
+@pytest.mark.parametrize("name", ["baselines", "tau"])
+def test_a_captions_command_remakes_its_figure_alone(full, cli, name):
+    section = (full / "index.html").read_text("utf-8").partition(f'<section id="study-{name}">')[2]
+    cli(html.unescape(re.findall("<code>python -m bench (.*?)</code>", section)[0]), "--jobs", 0)
+    assert {path.stem for path in Path("reports/latest/figures").glob("*.png")} == {name}
+    for file in (f"figures/{name}.csv", f"figures/{name}.png"):
+        assert Path("reports/latest", file).read_bytes() == (full / file).read_bytes()
+
+
+def test_a_coarse_run_settles_no_claim(full):
+    verdicts = set(pd.read_csv(full / "tables/claims.csv").Verdict)
+    assert "too coarse" in verdicts and verdicts <= {"too coarse", "leans yes", "leans no", "not tested"}
+
+
+def test_each_term_is_defined_once_and_each_block_numbered(full):
+    page = (full / "index.html").read_text("utf-8")
+    terms = re.findall("<dt>(.*?)</dt>", page)
+    assert len(terms) == len(set(terms)) and {"gcn", "drop-train", "dice", "meta-pgd", "RAUC", "evasion"} <= set(terms)
+    for kind, tag in (("Figure", "<figure>"), ("Table", "<table")):
+        assert re.findall(rf"<b>{kind} (\d+)\.", page) == [str(number + 1) for number in range(page.count(tag))]
 
 
 def test_redrawing_needs_no_torch(full):
@@ -139,8 +202,8 @@ def test_redrawing_needs_no_torch(full):
 
 
 def test_only_changed_or_lost_figures_are_drawn_again(full, cli, monkeypatch):
-    drawn, draw, before = [], assets._draw, (full / "index.html").read_bytes()
-    monkeypatch.setattr(assets, "_draw", lambda block: drawn.append(block.name) or draw(block))
+    drawn, draw, before = [], assets.draw, (full / "index.html").read_bytes()
+    monkeypatch.setattr(assets, "draw", lambda block, *rest: drawn.append(block.name) or draw(block, *rest))
     (full / "figures/tau.pdf").unlink()
     cli("report --out", full)
     assert drawn == ["tau"] and (full / "index.html").read_bytes() == before
@@ -148,7 +211,7 @@ def test_only_changed_or_lost_figures_are_drawn_again(full, cli, monkeypatch):
 
 def test_a_small_run_has_no_empty_sections(cli):
     cli(f"run --dataset {TINY} --model gcn --rate 0 --seeds 1")
-    assert Page("reports/latest/index.html").values("id") == [
+    assert [about["id"] for tag, about in Page("reports/latest/index.html").tags if tag == "section"] == [
         "findings",
         "study-custom",
         "data",
@@ -163,24 +226,34 @@ def test_one_model_under_several_attacks_makes_one_table(cli):
 
 
 def test_published_figures_stay_beside_one_model_under_several_attacks(paper_data, cli, monkeypatch):
-    drawn, draw = [], assets._draw
-    monkeypatch.setattr(assets, "_draw", lambda block: drawn.extend(block.data.series) or draw(block))
+    drawn, draw = [], assets.draw
+    monkeypatch.setattr(assets, "draw", lambda block, *rest: drawn.extend(block.data.series) or draw(block, *rest))
     cli("run --study baselines --dataset cora --model gcn --attack default,dice --rate 0.05 --seeds 1 --jobs 0")
     assert set(drawn) == {"gcn", "gcn, DeepRobust 0.2.11", "gcn, Jin et al. (2020)"}
 
 
-def test_a_caption_names_every_command_that_its_figure_needs(cli):
-    other = f"{TINY}:seed=1"
-    common = "--model gcn --rate 0,0.1 --seeds 1 --set epochs=2 --attack dice --jobs 0"
-    lines = [f"run {study}--dataset {name} {common}" for study in ("", "--study audit ") for name in (TINY, other)]
-    for line in lines:
-        cli(line)
+def test_a_caption_joins_the_commands_that_its_figure_needs(cli):
+    graphs = [TINY, f"{TINY}:seed=1"]
+    common = "--model gcn --rate 0.1 --seeds 1 --set epochs=2 --attack dice"
+    for study, name in itertools.product(("", "--study audit "), graphs):
+        cli(f"run {study}--dataset {name} {common} --jobs 0")
     captions = re.findall("<figcaption.*", Path("reports/latest/index.html").read_text("utf-8"))
     assert [re.findall("<code>python -m bench (.*?)</code>", text) for text in captions] == [
-        lines[:2],
-        lines[2:3],
-        lines[3:],
+        [f"run {common} --dataset {','.join(graphs)}"],
+        *([f"run --study audit {common} --dataset {name}"] for name in graphs),
     ]
+
+
+def test_labels_are_mathematics_on_request_only(cli):
+    cli(f"run --dataset {TINY} --model gcn --rate 0 --seeds 1 --jobs 0")
+    table = Path("reports/latest/tables/custom-paper.tex")
+    cli("report --relabel", r"gcn=Ours, $\beta_1$")
+    assert r"\$\textbackslash{}beta" in table.read_text().replace(r"\hskip0pt{}", "")
+    as_text = Path("reports/latest/figures/custom.pdf").read_bytes()
+    cli("report --math")
+    assert r"Ours, $\beta_1$" in table.read_text() and not latex_faults("reports/latest")
+    assert Path("reports/latest/figures/custom.pdf").read_bytes() != as_text
+    assert "--math cannot set" in cli("report --math --relabel", "gcn=$x^$", status=2)
 
 
 def test_users_names_stay_text_everywhere(graph, tmp_path):
@@ -193,11 +266,11 @@ def test_users_names_stay_text_everywhere(graph, tmp_path):
     choices, out = Overrides(graphs, models, ["random"], rates=[0.1], seeds=1), tmp_path / "deep" / "out"
     workflow.run_studies(apply_overrides([custom_study(choices)], choices), Setup(out, jobs=0, export=True))
     page = Page(out / "index.html")
-    assert all(f"On {name} at" in page.text for name in NAMES) and "b" not in [tag for tag, _ in page.tags]
+    assert all(f"On {name} at" in page.text for name in NAMES) and "<b>x" not in (out / "index.html").read_text("utf-8")
     as_cells = {"'=1+1" if name == "=1+1" else name for name in NAMES}
     assert set(results(out).dataset) == set(results(out).model) == as_cells
     predictions = list((out / "predictions/custom").iterdir())
     assert len(predictions) == len(NAMES) ** 2 and set(pd.read_csv(predictions[0]).label) == as_cells
     assert list(out.parent.iterdir()) == [out] and len(list((out / "attacks").iterdir())) == len(NAMES)
     assert any(r"a\_b\&c\%" in path.read_text() for path in (out / "tables").glob("*.tex"))
-    assert compile_tables(out).returncode == 0
+    assert not latex_faults(out)

@@ -1,0 +1,70 @@
+"""A figure's panels and legend at one of two widths, and the values that its parts show on hover."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+TWO_COLUMNS, ONE_COLUMN = 7.0, 3.3  # inches
+Styles = dict[str, dict[str, Any]]
+Span = tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Hover:
+    ax: Axes
+    text: str
+    x: Span = None  # in the data's units; None is the whole axis
+    y: Span = None
+
+
+class Canvas:
+    def __init__(self, width: float, name: Callable[[str], str] = str) -> None:
+        self.figure, self.name = Figure((width, 1), layout="constrained"), name
+        self.hovers: list[Hover] = []
+        self.columns, self._is_wide = 1, width > ONE_COLUMN
+
+    def panels(
+        self, data: pd.DataFrame, height: float = 2.1, columns: int = 3, **shared: Any
+    ) -> Iterator[tuple[Axes, pd.DataFrame]]:
+        """Side by side on two columns, and stacked on one."""
+        groups = list(data.groupby("panel", sort=False))
+        if self._is_wide:
+            self.columns = 2 if len(groups) == 4 else min(columns, len(groups))
+        rows = math.ceil(len(groups) / self.columns)
+        self.figure.set_figheight(height * rows * (1.2 if self._is_wide and self.columns == 1 else 1))
+        axes = self.figure.subplots(rows, self.columns, squeeze=False, **shared).ravel()
+        for unused in axes[len(groups) :]:
+            unused.remove()
+        for ax, (title, group) in zip(axes, groups, strict=False):
+            ax.set_title(textwrap.fill(self.name(str(title)), int(self.characters)))
+            ax.tick_params(labelbottom=True)
+            yield ax, group
+
+    @property
+    def characters(self) -> float:
+        """About how many fit across a panel."""
+        return 13 * self.figure.get_figwidth() / self.columns
+
+    def label(self, ax: Axes, x: str, y: str) -> None:
+        is_first = ax.get_subplotspec().is_first_col()  # type: ignore[union-attr]
+        ax.set(xlabel=x, ylabel=textwrap.fill(y, 30) if is_first else "")
+
+    def legend(self, styles: Styles, series: Sequence[str]) -> None:
+        series = list(dict.fromkeys(series))
+        names = [textwrap.fill(self.name(name), 44) for name in series]
+        handles = [Line2D([], [], **styles[name]) for name in series]
+        if self._is_wide and len(self.figure.axes) == 1 and len(names) <= 12:
+            self.figure.legend(handles, names, loc="outside right center")
+            return
+        longest = max(len(line) for name in names for line in name.splitlines())
+        rows = math.ceil(len(names) / max(1, int(self.figure.get_figwidth() / (0.5 + 0.058 * longest))))
+        wrapped = sum(name.count("\n") for name in names)
+        self.figure.set_figheight(self.figure.get_figheight() + 0.1 + 0.16 * (rows + wrapped))
+        self.figure.legend(handles, names, loc="outside lower center", ncols=math.ceil(len(names) / rows))
