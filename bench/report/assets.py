@@ -12,8 +12,8 @@ from markupsafe import Markup
 
 from bench.files import csv_text, safe_name, write
 from bench.hashing import digest
+from bench.report import drawing
 from bench.report.blocks import Figure, Table
-from bench.report.drawing import draw
 from bench.report.latex import latex_table
 from bench.report.names import ProperNames
 from bench.report.tidy import tidy
@@ -53,9 +53,9 @@ class Assets:
         else:
             data = _spreadsheet(block.data.rename(columns={"value": block.value}).round(8))
             texts = block.data.select_dtypes(exclude="number").astype(str).drop_duplicates().to_csv()
-            code = source_digest(draw.__module__)
+            code = source_digest(drawing.__name__)
             inputs = digest(code, name, block.plot.__name__, data, block.options, self._names(texts), self._as_math)
-            drawn = self._unchanged(inputs) or draw(block, name, self._names, self._as_math)
+            drawn = self._unchanged(inputs) or drawing.draw(block, name, self._names, self._as_math)
             contents = drawn | {f"figures/{name}.csv": data}
         for relative, content in contents.items():
             write(self._out / relative, content)

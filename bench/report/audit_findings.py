@@ -47,9 +47,9 @@ def against_the_floor(table: Sequence[Standing]) -> Iterator[str]:
     least = min((rate for rate in floor.standard.rate if rate), default=0)
     rival = f"ignoring the edges ({floor.label}, {points(floor.standard.score.mean())}%)"
     if leads:
-        yield f"In the worst case, these still beat {rival}: {'; '.join(leads)}."
+        yield f"In the worst case, these still clearly beat {rival}: {'; '.join(leads)}."
     elif least:
-        yield f"In the worst case, no defense beats {rival} even at {percent(least)}."
+        yield f"In the worst case, no defense clearly beats {rival} even at {percent(least)}."
 
 
 def warnings(dataset: str, table: Sequence[Standing], budget: float) -> list[str]:

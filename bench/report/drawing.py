@@ -48,7 +48,7 @@ def _settle(canvas: Canvas, as_math: bool) -> None:
         if not as_math:
             raise
         raise InputError(f"--math cannot set a label: {' '.join(str(error).split())}") from None
-    canvas.figure.set_layout_engine("none")
+    canvas.figure.set_layout_engine(None)
 
 
 def _saved(canvas: Canvas, form: str, **options: Any) -> bytes:

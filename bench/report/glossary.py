@@ -12,7 +12,7 @@ PUBLISHED_ATTACKS = {
     PUBLISHED_NETTACK: "The graphs that Jin et al. (KDD 2020) made with Nettack, which flips edges at chosen nodes.",
 }
 _SCORES = {
-    "accuracy": "The share of nodes whose class is predicted rightly. Test nodes play no part in any choice.",
+    "accuracy": "The share of nodes whose class is predicted rightly.",
     "macro-F1": "The mean over the classes of the harmonic mean of precision and recall.",
     "ROC-AUC": "The chance that a node of a class gets a higher score for it than another node, averaged over classes.",
     "rate": "The node pairs that an attack may flip between edge and no edge, as a share of the graph's edges.",
@@ -27,18 +27,20 @@ _SCORES = {
 
 
 def define_terms(opening: Section, sections: Sequence[tuple[Section, StudyResults]]) -> None:
-    methods = {name: text for _, study in sections for name, text in _methods(study)}
-    opening.terms = _mentioned(methods | _SCORES, opening)
+    models = {name: text for _, study in sections for name, text in _models(study).items()}
+    opening.terms = _mentioned(models | _SCORES, opening)
     known = set(opening.terms)
     for section, study in sections:
-        terms = dict(_methods(study)) | _mentioned(_SCORES, section)
+        terms = _models(study) | dict(_attacks(study)) | _mentioned(_SCORES, section)
         section.terms = {name: text for name, text in terms.items() if name not in known}
         known |= set(terms)
 
 
-def _methods(study: StudyResults) -> Iterator[tuple[str, str]]:
-    for line in study.merged("lines").values():
-        yield line["model"], line["summary"] or "A model of the user's own."
+def _models(study: StudyResults) -> dict[str, str]:
+    return {line["model"]: line["summary"] or "A model of the user's own." for line in study.merged("lines").values()}
+
+
+def _attacks(study: StudyResults) -> Iterator[tuple[str, str]]:
     for entry in (entry for run in study.runs for entry in run["attacks"]):
         if about := entry.get("about"):
             aimed = f" {about['name']}-MODEL is aimed at that model." * bool(entry["target"])

@@ -7,6 +7,7 @@ long goes on in another float.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bench.report.blocks import BEST, TIED, Table
 from bench.report.tex_text import escape, unbreakable_width, width
@@ -24,13 +25,13 @@ class _Column:
     cells: list[tuple[str, str]]  # text and mark; the header first
     numeric: bool
 
-    @property
+    @cached_property
     def natural(self) -> float:
         """With no cell wrapped but the header."""
         body = (width(text) * (_BOLD if mark == BEST else 1) for text, mark in self.cells[1:])
         return max(20, unbreakable_width(self.cells[0][0]), *body)
 
-    @property
+    @cached_property
     def least(self) -> float:
         if self.numeric and self.natural < 2 * _WRAPPED:
             return self.natural
@@ -38,8 +39,9 @@ class _Column:
 
 
 def latex_table(table: Table, label: str, as_math: bool = False) -> str:
+    rows = table.shown_rows
     columns = [
-        _Column([(str(name), ""), *(row[place] for row in table.shown_rows)], numeric)
+        _Column([(str(name), ""), *(row[place] for row in rows)], numeric)
         for place, (name, numeric) in enumerate(zip(table.frame.columns, table.numeric, strict=True))
     ]
     parts = list(_side_by_side(columns))

@@ -10,8 +10,8 @@ from bench.hashing import digest
 INK, PAPER, GRID = "#262626", "#ffffff", "#dddddd"  # on the page they follow the reader's theme
 # By a built-in model's place in the registry; the first are Okabe and Ito's. All show on white and on black.
 _COLOURS = (
-    "#0072B2", "#009E73", "#D55E00", "#8A8A8A", "#E69F00", "#56B4E9", "#CC79A7", "#7B5CD6", "#2F8F9D", "#A67C52",
-    "#E0607E", "#6B8E23", "#4A63E7", "#7FA6C9", "#7CC4A4", "#A0522D", "#D7191C", "#9BB816", "#00BFC4", "#B23AAE",
+    "#0072B2", "#009E73", "#D55E00", "#8A8A8A", "#E69F00", "#56B4E9", "#CC79A7", "#5B5BD6", "#2F8F9D", "#A67C52",
+    "#E0607E", "#6B8E23", "#C2A83E", "#7FA6C9", "#7CC4A4", "#9147B8", "#E7298A", "#9BB816", "#00BFC4", "#A0522D",
     "#B9A0EB", "#5F7A61",
 )  # fmt: skip
 _MARKERS = "os^DvPX*<>hp"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 MATH = re.compile(r"(\$[^$]+\$)")
 _SYMBOLS = {
@@ -47,10 +48,12 @@ def _may_break(word: str) -> bool:
     return max(map(len, word.split("-"))) > _LONGEST_WORD or not all(map(_can_be_set, word))
 
 
+@cache
 def _can_be_set(character: str) -> bool:
     return not _character(character).startswith("(U+")
 
 
+@cache
 def _character(character: str) -> str:
     if character in _ESCAPES:
         return _ESCAPES[character]
@@ -67,9 +70,10 @@ def width(text: str) -> float:
 
 def unbreakable_width(text: str) -> float:
     pieces = (piece for word in text.split() if not _may_break(word) for piece in word.split("-"))
-    return max([*(width(piece + "-") for piece in pieces), *map(width, text)], default=0)
+    return max([*(width(piece + "-") for piece in pieces), *map(_character_width, text)], default=0)
 
 
+@cache
 def _character_width(character: str) -> float:
     if not _can_be_set(character):
         return 45

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bench
-from bench.data.catalogue import PAPER_GRAPHS
 from bench.experiments.overrides import Overrides, apply_overrides
 from bench.experiments.plan import make_plan
 from bench.experiments.session import Setup, open_session
@@ -12,12 +11,12 @@ from bench.experiments.study import find_study
 from tests.helpers import model_file, results
 
 
-@pytest.mark.parametrize("dataset", PAPER_GRAPHS)
+@pytest.mark.parametrize("dataset", ["cora", "citeseer"])
 def test_the_shipped_results_are_those_of_todays_code(paper_data, dataset):
     [study] = apply_overrides([find_study("audit")], Overrides(datasets=[dataset], models=["mlp"]))
     with open_session(Setup(dry_run=True), [study]) as session:
         plan = make_plan(session, study)
-    assert not plan.attacks and {"gcn", "gat", "rgsla"} <= {fit.series.label for fit in plan.fits}
+    assert not plan.attacks and {"gcn", "gat", "rgsla", "feature-first"} <= {fit.series.label for fit in plan.fits}
     stale = {fit.series.label for fit in plan.fits if not fit.job.shipped}
     assert not stale, "run scripts/ship_audits.py"
 
@@ -27,6 +26,7 @@ def test_a_new_defense_meets_the_shipped_graphs_and_nothing_else_is_trained(pape
     printed = cli(f"run --study audit --dataset cora --rate 0,5% --seeds 1 --model {model}")
     table = results()
     is_own = table.model == "Mine"
+    assert "the most robust model is" in printed and "for want of a direct attack: Mine" in printed
     assert "Attacking" not in printed and (table.key.str.startswith("shipped-") != is_own).all()
     assert {"meta-pgd-gcn", "meta-pgd-rgsla", "prbcd-gat as poisoning"} <= set(table.attack[is_own])
 

@@ -100,3 +100,18 @@ def test_the_checkpoint_is_the_best_validation_accuracy_then_the_lowest_loss(tas
         trainer.train(network, 1)
     best, _, logits = trainer.finish(steps[-1])
     assert best is steps[2] and logits.max() == pytest.approx(0.2, abs=0.01)  # two steps of 0.1
+
+
+def test_deeprobusts_own_modules_stay_as_they_are_for_the_users_code():
+    load("defense")
+    assert all(
+        hasattr(module, "__spec__") and module.__spec__
+        for name, module in sys.modules.items()
+        if name.startswith("deeprobust")
+    )
+
+
+def test_without_deeprobust_its_models_say_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "deeprobust", None)
+    with pytest.raises(ImportError, match="needs DeepRobust"):
+        load("defense")

@@ -19,7 +19,7 @@ from bench import workflow
 from bench.cli.main import main
 from bench.experiments.overrides import Overrides, apply_overrides, custom_study
 from bench.experiments.session import Setup
-from bench.report import assets
+from bench.report import drawing
 from tests.helpers import TINY, latex_faults, model_file, results
 
 NAMES = ["<b>x</b>", "a_b&c%", "$x", "$x^$", "=1+1", "../x", "_[x]\\{", "β≥é图"]
@@ -202,8 +202,8 @@ def test_redrawing_needs_no_torch(full):
 
 
 def test_only_changed_or_lost_figures_are_drawn_again(full, cli, monkeypatch):
-    drawn, draw, before = [], assets.draw, (full / "index.html").read_bytes()
-    monkeypatch.setattr(assets, "draw", lambda block, *rest: drawn.append(block.name) or draw(block, *rest))
+    drawn, draw, before = [], drawing.draw, (full / "index.html").read_bytes()
+    monkeypatch.setattr(drawing, "draw", lambda block, *rest: drawn.append(block.name) or draw(block, *rest))
     (full / "figures/tau.pdf").unlink()
     cli("report --out", full)
     assert drawn == ["tau"] and (full / "index.html").read_bytes() == before
@@ -226,8 +226,8 @@ def test_one_model_under_several_attacks_makes_one_table(cli):
 
 
 def test_published_figures_stay_beside_one_model_under_several_attacks(paper_data, cli, monkeypatch):
-    drawn, draw = [], assets.draw
-    monkeypatch.setattr(assets, "draw", lambda block, *rest: drawn.extend(block.data.series) or draw(block, *rest))
+    drawn, draw = [], drawing.draw
+    monkeypatch.setattr(drawing, "draw", lambda block, *rest: drawn.extend(block.data.series) or draw(block, *rest))
     cli("run --study baselines --dataset cora --model gcn --attack default,dice --rate 0.05 --seeds 1 --jobs 0")
     assert set(drawn) == {"gcn", "gcn, DeepRobust 0.2.11", "gcn, Jin et al. (2020)"}
 
