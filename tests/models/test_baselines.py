@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -102,13 +104,9 @@ def test_the_checkpoint_is_the_best_validation_accuracy_then_the_lowest_loss(tas
     assert best is steps[2] and logits.max() == pytest.approx(0.2, abs=0.01)  # two steps of 0.1
 
 
-def test_deeprobusts_own_modules_stay_as_they_are_for_the_users_code():
+def test_no_placeholder_takes_the_place_of_deeprobusts_prbcd():
     load("defense")
-    assert all(
-        hasattr(module, "__spec__") and module.__spec__
-        for name, module in sys.modules.items()
-        if name.startswith("deeprobust")
-    )
+    assert "deeprobust.graph.global_attack.prbcd" not in sys.modules
 
 
 def test_without_deeprobust_its_models_say_so(monkeypatch):
