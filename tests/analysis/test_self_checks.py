@@ -76,7 +76,6 @@ def summary(tmp_path_factory):
 @pytest.mark.parametrize(
     "model, check",
     [
-        ("gcn", "passed"),
         ("Detached", "no gradient"),
         ("Rooted", "no gradient"),
         ("Memorising", "ignores edges"),
@@ -86,6 +85,14 @@ def summary(tmp_path_factory):
 )
 def test_a_self_check_fires_beside_its_model(summary, model, check):
     assert check in summary["Self-checks"][model]
+
+
+def test_an_honest_model_passes(cli):
+    """Alone, since an attack as short as this one may lose to another model's by chance."""
+    Path("honest.toml").write_text(f"{STUDY}models = ['gcn']")
+    cli("run --study honest.toml --set lr=0.05,epochs=15")
+    [path] = Path("reports/latest/tables").glob("*summary*.csv")
+    assert pd.read_csv(path)["Self-checks"].item() == "passed"
 
 
 def test_a_model_that_was_not_attacked_directly_is_not_ranked(summary):

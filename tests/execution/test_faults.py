@@ -96,7 +96,9 @@ def test_a_dead_worker_costs_a_retry_and_a_deadly_job_fails_alone(cli):
 
 def test_ctrl_c_reports_what_is_there():
     model = model_file("time.sleep(600 * task.seed); return Fit(np.zeros(150))")
-    with start(f"run --dataset {TINY} --rate 0 --seeds 2 --jobs 1 --model {model}", start_new_session=True) as driver:
+    line = f"run --dataset {TINY} --rate 0 --seeds 2 --jobs 1 --model {model}"
+    # A shell's background job, which this test may be part of, passes on that it ignores Ctrl-C.
+    with start(line, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as driver:
         wait_until(lambda: stored("reports/latest"))
         workers = psutil.Process(driver.pid).children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)

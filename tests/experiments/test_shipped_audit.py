@@ -1,9 +1,13 @@
 """The audits that come with the package."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 import bench
+from bench.data.catalogue import PAPER_GRAPHS
 from bench.experiments.overrides import Overrides, apply_overrides
 from bench.experiments.plan import make_plan
 from bench.experiments.session import Setup, open_session
@@ -11,7 +15,7 @@ from bench.experiments.study import find_study
 from tests.helpers import model_file, results
 
 
-@pytest.mark.parametrize("dataset", ["cora", "citeseer"])
+@pytest.mark.parametrize("dataset", PAPER_GRAPHS)
 def test_the_shipped_results_are_those_of_todays_code(paper_data, dataset):
     [study] = apply_overrides([find_study("audit")], Overrides(datasets=[dataset], models=["mlp"]))
     with open_session(Setup(dry_run=True), [study]) as session:
@@ -27,7 +31,9 @@ def test_a_new_defense_meets_the_shipped_graphs_and_nothing_else_is_trained(pape
     table = results()
     is_own = table.model == "Mine"
     assert "the most robust model is" in printed and "for want of a direct attack: Mine" in printed
-    assert "Attacking" not in printed and (table.key.str.startswith("shipped-") != is_own).all()
+    with closing(sqlite3.connect("reports/latest/results.db")) as store:
+        assert store.execute("SELECT count(*) FROM attacks").fetchone() == (1,)  # that on its features
+    assert (table.key.str.startswith("shipped-") != is_own).all()
     assert {"meta-pgd-gcn", "meta-pgd-rgsla", "prbcd-gat as poisoning"} <= set(table.attack[is_own])
 
     graph, shipped = bench.load_graph("cora"), table.query("model == 'gcn' and attack == 'meta-pgd-gcn' and seed == 0")

@@ -100,10 +100,8 @@ def test_attacks_on_other_settings_of_a_model_are_kept_apart(cli):
 
 def test_no_table_takes_the_file_of_another(cli):
     cli(f"run --dataset {graph_file('gains.npz', 0)} {CHEAP} --model {guesser()},mlp --set epochs=2")
-    assert [list(pd.read_csv(OUT / f"tables/custom-{name}.csv"))[-1] for name in ("gains", "gains-2")] == [
-        "10%",
-        "Over mlp (epochs=2)",
-    ]
+    first, second = (pd.read_csv(OUT / f"tables/custom-{name}.csv") for name in ("gains", "gains-2"))
+    assert "10%" in first and "Over mlp (epochs=2)" in second
 
 
 def test_results_and_tuned_values_of_an_edited_model_are_marked(cli):
@@ -131,8 +129,8 @@ def test_cells_that_were_tuned_otherwise_are_marked(cli):
         cli(f"tune --dataset {TINY} --attack dice --rate {rate} --trials {trials} --model {guesser()}")
     assert "except † tuned here (3 trials)" in cli(f"{RUN} --model {guesser()},{guesser('Other', 1)}")
     [path] = OUT.glob("tables/custom-csbm*.tex")
-    table = pd.read_csv(path.with_suffix(".csv"), index_col=0).map(lambda cell: cell.lstrip("0123456789."))
-    assert table.values.tolist() == [["†", "‡"], ["", ""]]
+    notes = pd.read_csv(path.with_suffix(".csv"))[["0% note", "10% note"]]
+    assert notes.values.tolist() == [["best; †", "best; ‡"], ["tied", "tied"]]
     assert r"default, except \dag{} tuned here (3 trials); \ddag{} tuned here (2 trials)." in path.read_text()
 
 
@@ -158,7 +156,7 @@ def test_drop_and_relabel_last_delete_nothing_and_can_be_undone(cli):
     before, rows = results(), query(OUT / "results.db", "SELECT * FROM fits")
     assert "2 fits of B" in cli("report --drop B --relabel", "A (x=1.0)=Ours, <b>=1")
     cli("report")
-    assert shown("series") == [("Ours, <b>=1",)] and "<b>" not in page()
+    assert shown("series") == [("Ours, <b>=1",)] and "<b>=" not in page()
     assert query(OUT / "results.db", "SELECT * FROM fits") == rows
     cli("report --restore B --restore", "Ours, <b>=1")
     assert_frame_equal(results(), before)

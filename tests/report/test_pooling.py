@@ -36,13 +36,14 @@ def test_splits_make_one_table_and_one_finding(cli, graph):
     np.savez("g.npz", edges=np.array(graph.adjacency.nonzero()), x=graph.features.toarray(), y=graph.labels)
     printed = cli("run --dataset g.npz --model gcn,mlp --attack dice --rate 0,0.1 --split 0,1,2 --seeds 2")
     means = results().query("rate == 0.1").groupby(["model", "split"]).test_accuracy.mean() * 100
-    assert table("custom-g.csv")["10%"]["gcn"] == f"{means['gcn'].mean():.1f} ± {means['gcn'].std():.1f}"
-    assert table("custom-g-split-1.csv")["10%"]["mlp"].startswith(f"{means['mlp', '1']:.1f}")
+    pooled = table("custom-g.csv").loc["gcn", ["10%", "10% sd"]].tolist()
+    assert pooled == pytest.approx([means["gcn"].mean(), means["gcn"].std()], abs=0.051)
+    assert table("custom-g-split-1.csv")["10%"]["mlp"] == pytest.approx(means["mlp", "1"], abs=0.051)
     assert table("custom-g-tests.csv").p.item() == float(f"{stats.ttest_rel(means['gcn'], means['mlp']).pvalue:.2g}")
     assert printed.count("On g at 10%") == 1 and "across 3 splits" in printed
 
     cli("run --dataset g.npz --model gat --attack dice --rate 0,0.1 --split 0 --seeds 1")
-    assert table("custom-g.csv")["10%"]["gat"].endswith("(1 of 3 splits)")
+    assert "(1 of 3 splits)" in table("custom-g.csv")["10% note"]["gat"]
 
 
 def test_all_of_a_files_splits_can_be_used_but_unlike_ones_are_not_pooled(cli, graph):
@@ -67,9 +68,8 @@ def test_repeats_are_averaged_and_seeded_files_make_one_curve(cli, graph):
     cli(f"run --dataset {TINY} --model gcn --split 0 --seeds 2 --export --attack {files}")
     rows = results()
     assert set(rows.attack) == {"mine (file)"} and rows.groupby("rate").size().tolist() == [2, 2, 4]
-    assert (
-        table("custom-csbm*.csv")["10%"].item().startswith(f"{100 * rows.test_accuracy[rows.rate == 0.1].mean():.1f}")
-    )
+    mean = 100 * rows.test_accuracy[rows.rate == 0.1].mean()
+    assert table("custom-csbm*.csv")["10%"].item() == pytest.approx(mean, abs=0.051)
     assert len(list(Path("reports/latest/predictions/custom").iterdir())) == len(rows)
 
     cli(f"run --dataset {TINY} --model mlp --split 0 --seeds 1 --attack mine_0.1_10.npz")

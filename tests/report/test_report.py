@@ -245,7 +245,7 @@ def test_a_caption_joins_the_commands_that_its_figure_needs(cli):
 
 
 def test_labels_are_mathematics_on_request_only(cli):
-    cli(f"run --dataset {TINY} --model gcn --rate 0 --seeds 1 --jobs 0")
+    cli(f"run --dataset {TINY} --model gcn,mlp --rate 0 --seeds 1")
     table = Path("reports/latest/tables/custom-paper.tex")
     cli("report --relabel", r"gcn=Ours, $\beta_1$")
     assert r"\$\textbackslash{}beta" in table.read_text().replace(r"\hskip0pt{}", "")
