@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from bench.execution.results import StudyResults
 from bench.report.blocks import Section
-from bench.terms import PUBLISHED, PUBLISHED_NETTACK
+from bench.terms import POISONING, PUBLISHED, PUBLISHED_NETTACK
 
 PUBLISHED_ATTACKS = {
     PUBLISHED: "The graphs that Jin et al. (KDD 2020) made with Metattack, which poisons a linear stand-in for a GCN.",
@@ -37,7 +37,8 @@ def define_terms(opening: Section, sections: Sequence[tuple[Section, StudyResult
 
 
 def _models(study: StudyResults) -> dict[str, str]:
-    return {line["model"]: line["summary"] or "A model of the user's own." for line in study.merged("lines").values()}
+    summaries = {line["model"]: line["summary"].replace("`", "") for line in study.merged("lines").values()}
+    return {model: summary or "A model of the user's own." for model, summary in summaries.items()}
 
 
 def _attacks(study: StudyResults) -> Iterator[tuple[str, str]]:
@@ -47,7 +48,7 @@ def _attacks(study: StudyResults) -> Iterator[tuple[str, str]]:
             yield about["name"], (about["summary"] or "An attack of the user's own.") + aimed
         elif entry["attack"] in PUBLISHED_ATTACKS:
             yield entry["attack"], PUBLISHED_ATTACKS[entry["attack"]]
-        elif file := entry["provenance"].get("file"):
+        elif entry.get("stage", POISONING) == POISONING and (file := entry["provenance"].get("file")):
             yield entry["attack"], f"Attacked graphs from a file, such as {file}."
 
 

@@ -27,7 +27,7 @@ _ESCAPES = {
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
-_LONGEST_WORD = 14  # characters; a longer one, such as a path or a hash, may break anywhere
+_LONGEST_WORD = 14  # characters; a longer one, such as a path or a hash, may break within
 
 
 def escape(text: str, math: bool = False) -> str:
@@ -39,13 +39,15 @@ def escape(text: str, math: bool = False) -> str:
 
 def _word(match: re.Match) -> str:
     word = unicodedata.normalize("NFC", match[0])
-    joint = r"\hskip0pt{}" if _may_break(word) else ""
-    written = joint.join(map(_character, word))
+    written = r"\hskip0pt{}".join("".join(map(_character, piece)) for piece in _pieces(word))
     return written.replace("--", "-{}-") if "--" in word else written  # an option, and no dash
 
 
-def _may_break(word: str) -> bool:
-    return max(map(len, word.split("-"))) > _LONGEST_WORD or not all(map(_can_be_set, word))
+def _pieces(word: str) -> list[str]:
+    """A line may break between them."""
+    is_long = max(map(len, word.split("-"))) > _LONGEST_WORD
+    size = 1 if not all(map(_can_be_set, word)) else 4 if is_long else len(word)
+    return [word[start : start + size] for start in range(0, len(word), size)]
 
 
 @cache
@@ -69,8 +71,8 @@ def width(text: str) -> float:
 
 
 def unbreakable_width(text: str) -> float:
-    pieces = (piece for word in text.split() if not _may_break(word) for piece in word.split("-"))
-    return max([*(width(piece + "-") for piece in pieces), *map(_character_width, text)], default=0)
+    parts = (part for word in text.split() for piece in _pieces(word) for part in piece.split("-"))
+    return max((width(part + "-") for part in parts), default=0)
 
 
 @cache
