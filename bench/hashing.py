@@ -4,8 +4,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,22 +29,17 @@ def digest(*parts: object) -> str:
     return state.hexdigest()[:24]
 
 
-@dataclass(frozen=True)
-class _Call:
-    key: str
-    args: Any = field(compare=False)
-    kwargs: Any = field(compare=False)
-
-
 def cached_by_content(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """`functools.lru_cache` for arguments that `digest` takes. Callers must not change the result."""
+    """`functools.lru_cache` for arguments that `digest` takes, which it does not keep. Do not change the result."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        cached = functools.lru_cache(size)(lambda call: function(*call.args, **call.kwargs))
+        slot: Callable[[str], list[T]] = functools.lru_cache(size)(lambda key: [])
 
         @functools.wraps(function)
         def lookup(*args: P.args, **kwargs: P.kwargs) -> T:
-            return cached(_Call(digest(*args, list(kwargs), *kwargs.values()), args, kwargs))
+            if not (held := slot(digest(*args, list(kwargs), *kwargs.values()))):
+                held.append(function(*args, **kwargs))
+            return held[0]
 
         return lookup
 

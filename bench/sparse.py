@@ -20,9 +20,8 @@ class Pattern:
     def __init__(self, matrix: sp.csr_array, device: torch.device | str = "cpu") -> None:
         self.shape: tuple[int, int] = matrix.shape
         self.device = device
-        self._indptr, self._indices = matrix.indptr, matrix.indices
-        self.indptr = torch.as_tensor(matrix.indptr, dtype=torch.int32, device=device)
-        self.columns = torch.as_tensor(matrix.indices, dtype=torch.int32, device=device)
+        self._indptr, self._indices = (each.astype(np.int32, copy=False) for each in (matrix.indptr, matrix.indices))
+        self.indptr, self.columns = (torch.as_tensor(each, device=device) for each in (self._indptr, self._indices))
 
     def filled(self, values: np.ndarray) -> sp.csr_array:
         return sp.csr_array((values, self._indices, self._indptr), self.shape)
@@ -89,6 +88,13 @@ class Sparse:
     def of(matrix: sp.csr_array, device: torch.device | str = "cpu") -> "Sparse":
         return Sparse(Pattern(matrix, device), torch.as_tensor(matrix.data, device=device))
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.shape
+
+    def with_values(self, values: Tensor) -> "Sparse":
+        return Sparse(self.pattern, values)
+
     @cached_property
     def T(self) -> "Sparse":
         pattern, order = self.pattern.transposed
@@ -120,6 +126,8 @@ def _product(matrix: Sparse, dense: Tensor, transposed: bool) -> Tensor:
 
 
 def _multiply(matrix: Sparse, dense: Tensor) -> Tensor:
+    if dense.shape[1] == 1 and dense.is_cpu and dense.dtype == matrix.values.dtype:  # SciPy's is faster on one column
+        return torch.from_numpy(matrix.to_scipy() @ dense.detach().numpy())
     # A weighted bag of embeddings is a CSR product, and up to three times faster than torch.sparse.mm.
     pattern, sum_mode = matrix.pattern, 0
     table, weights = dense.detach().contiguous(), matrix.values.detach()
@@ -127,12 +135,15 @@ def _multiply(matrix: Sparse, dense: Tensor) -> Tensor:
 
 
 def _sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+    if left.shape[1] == 1:
+        return left.reshape(-1).index_select(0, pattern.rows) * right.reshape(-1).index_select(0, pattern.columns)
     if spare := -left.shape[1] % _LANES:
         left, right = pad(left, (0, spare)), pad(right, (0, spare))
     zeros = left.new_zeros(len(pattern.columns))
     with warnings.catch_warnings(action="ignore"):  # "Sparse CSR tensor support is in beta state"
         mask = torch.sparse_csr_tensor(pattern.indptr, pattern.columns, zeros, pattern.shape, check_invariants=False)
-    return torch.sparse.sampled_addmm(mask, left.contiguous(), right.contiguous().T, beta=0).values()
+    torch.sparse.sampled_addmm(mask, left.detach().contiguous(), right.detach().contiguous().T, beta=0, out=mask)
+    return mask.values()
 
 
 class _Product(torch.autograd.Function):

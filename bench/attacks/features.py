@@ -7,7 +7,6 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -17,12 +16,12 @@ from bench.attacks.search import margins
 from bench.data.feature_bounds import FeatureBounds
 from bench.data.graph import Graph, Split
 from bench.data.matrices import canonical
+from bench.dense import Dense
 from bench.models.base import Cost, Fit, Model
 from bench.models.edges import Edges
 from bench.models.fits import is_closed_form, predictions_of, probabilities_of
 from bench.models.neural import Predictor
 from bench.models.params import param
-from bench.sparse import Pattern, Sparse
 from bench.terms import FEATURES, FIRST_ATTACK_SEED
 
 Logits = Callable[[Tensor], Tensor]  # of the dense [n, d] features
@@ -109,8 +108,8 @@ def _own_network(task: AttackTask, fit: Fit) -> Logits | None:
         return None
     if (read := predict.task.features).shape != task.features.shape or (read != task.features).nnz:
         return None
-    edges, everywhere = Edges.of(predict.task.adjacency), Pattern(sp.csr_array(np.ones(read.shape, bool)))
-    return lambda inputs: predict(edges, Sparse(everywhere, inputs.view(-1)))
+    edges = Edges.of(predict.task.adjacency)
+    return lambda inputs: predict(edges, Dense(inputs))
 
 
 def _stand_in(task: AttackTask, fit: Fit, imitates: bool) -> Logits:

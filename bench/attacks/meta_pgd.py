@@ -14,13 +14,13 @@ from bench.attacks.gradient_attack import GradientAttack, Judge
 from bench.attacks.search import Look, Tactic
 from bench.data.defended import Defended
 from bench.data.graph import Graph, Split
+from bench.dense import as_matrix
 from bench.models.base import Cost, Model
 from bench.models.edges import Edges
 from bench.models.fits import is_closed_form, is_defended, predictions_of
 from bench.models.gcn import GCN
 from bench.models.params import param
 from bench.models.unrolling import Unrolling, unroll
-from bench.sparse import Sparse
 from bench.terms import FIRST_ATTACK_SEED
 
 # The strongest against a model that learns slowly, one that learns fast, and one that adapts its graph.
@@ -57,7 +57,7 @@ class MetaPGD(GradientAttack):
             seen = task.for_model(target, adjacency, seed)
             defended = target.defended(seen) if is_defended(target) else Defended()
             taught = seen.through(defended)
-            features = Sparse.of(taught.features)
+            features = as_matrix(taught.features)
 
             def logits(edges: Edges, seed: int) -> Tensor:
                 return unroll(model, dataclasses.replace(taught, seed=seed), edges.through(defended), features, how)

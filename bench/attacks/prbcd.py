@@ -13,11 +13,11 @@ from bench.attacks.gradient_attack import GradientAttack, Judge
 from bench.attacks.search import Look, Tactic
 from bench.data.defended import Defended
 from bench.data.graph import Graph, Split
+from bench.dense import as_matrix
 from bench.models.base import Cost, Model
 from bench.models.edges import Edges
 from bench.models.fits import is_defended, predictor_of
 from bench.models.gcn import GCN
-from bench.sparse import Sparse
 from bench.terms import EITHER, EVASION
 
 
@@ -40,7 +40,7 @@ class PRBCD(GradientAttack):
             defended = target.defended(seen) if is_defended(target) else Defended()
             stand_in: Any = GCN().fit(seen.through(defended)).predict
             predict = dataclasses.replace(stand_in, defended=defended)
-        features = Sparse.of(predict.task.features)
+        features = as_matrix(predict.task.features)
         victim = Victim(lambda edges, seed: predict(edges, features), predict.defended, only_propagates)
         return lambda adjacency, seed: victim
 

@@ -1,4 +1,4 @@
-"""A contextual stochastic block model with bag-of-words features, for work without any data files."""
+"""A contextual stochastic block model with bag-of-words or dense features, for work without any data files."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from bench.errors import InputError, unknown
 NAME = "csbm"
 DESCRIPTION = "Synthetic, made on the spot; takes settings, as in csbm:nodes=2500:homophily=0.7:signal=0.2"
 _WORDS_PER_NODE = 18
+_DENSE_ENTRIES = 200_000_000
 _RANGES = {
     "nodes": (50, MAX_NODES),
     "homophily": (0, 1),
@@ -22,6 +23,7 @@ _RANGES = {
     "classes": (2, 50),
     "features": (50, MAX_FEATURES),
     "degree": (2, 50),
+    "dense": (0, 1),
     "seed": (0, 2**32),
 }
 
@@ -35,6 +37,7 @@ class Settings:
     features: int = 500
     degree: float = 4.0
     seed: int = 0
+    dense: int = 0  # if 1, a node's features are standard normal noise plus `signal` times its class's centre
 
 
 def from_name(name: str) -> Graph:
@@ -69,14 +72,24 @@ def generate(settings: Settings, name: str = NAME) -> Graph:
         members, here = np.flatnonzero(labels == label), wanted == label
         ends[here] = rng.choice(members, here.sum(), p=popularity[members] / popularity[members].sum())
 
-    authors = np.arange(size).repeat(_WORDS_PER_NODE)
-    share = settings.features // classes
+    features = (_points if settings.dense else _words)(settings, labels, rng)
+    described = ", ".join(f"{key} {value}" for key, value in vars(settings).items() if value or key != "dense")
+    raw = Raw(np.column_stack([starts, ends]), labels, features, notes=Notes([f"Synthetic: {described}."]))
+    return dataclasses.replace(clean(name, raw, ReadOptions(keep_all_nodes=True)), synthetic=True)
+
+
+def _words(settings: Settings, labels: np.ndarray, rng: np.random.Generator) -> sp.csr_array:
+    authors = np.arange(settings.nodes).repeat(_WORDS_PER_NODE)
+    share = settings.features // settings.classes
     topical = labels[authors] * share + (share * rng.random(len(authors)) ** 2).astype(int)
     words = np.where(
         rng.random(len(authors)) < settings.signal, topical, rng.integers(settings.features, size=len(authors))
     )
-    features = sp.csr_array((np.ones(len(words)), (authors, words)), (size, settings.features)).sign()
+    return sp.csr_array((np.ones(len(words)), (authors, words)), (settings.nodes, settings.features)).sign()
 
-    described = ", ".join(f"{key} {value}" for key, value in dataclasses.asdict(settings).items())
-    raw = Raw(np.column_stack([starts, ends]), labels, features, notes=Notes([f"Synthetic: {described}."]))
-    return dataclasses.replace(clean(name, raw, ReadOptions(keep_all_nodes=True)), synthetic=True)
+
+def _points(settings: Settings, labels: np.ndarray, rng: np.random.Generator) -> sp.csr_array:
+    if settings.nodes * settings.features > _DENSE_ENTRIES:
+        raise InputError(f"With dense=1, {NAME}'s nodes times features may be at most {_DENSE_ENTRIES:,}.")
+    centres, noise = (rng.standard_normal((n, settings.features), np.float32) for n in (settings.classes, len(labels)))
+    return sp.csr_array(settings.signal * centres[labels] + noise)

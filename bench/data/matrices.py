@@ -16,6 +16,11 @@ def canonical(matrix: Any) -> sp.csr_array:
     return result
 
 
+def is_dense(matrix: sp.csr_array) -> bool:
+    """Whether an array would take about as little memory, and multiply faster."""
+    return 3 * matrix.nnz >= matrix.shape[0] * matrix.shape[1]
+
+
 def identity(size: int) -> sp.csr_array:
     return sp.eye_array(size, dtype=np.float32, format="csr")
 
@@ -32,7 +37,7 @@ def with_values(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
 def undirected(first: np.ndarray, second: np.ndarray, size: int) -> sp.csr_array:
     """The symmetric 0/1 matrix of these pairs, without self-loops."""
     distinct = first != second
-    ends = np.stack([first[distinct], second[distinct]])
+    ends = np.stack([first[distinct], second[distinct]]).astype(np.int32)
     both_ways = np.concatenate([ends, ends[::-1]], axis=1)
     matrix = sp.csr_array((np.ones(both_ways.shape[1], np.float32), tuple(both_ways)), (size, size))
     matrix.data[:] = 1
@@ -47,17 +52,17 @@ def pairs_of(matrix: sp.csr_array) -> np.ndarray:
 
 def unit_rows(matrix: sp.csr_array) -> sp.csr_array:
     """Rows scaled to length one; empty rows stay empty."""
-    lengths = np.sqrt(matrix.astype(np.float64).power(2).sum(axis=1))
-    return with_values(matrix, (matrix.data / lengths[row_indices(matrix)]).astype(matrix.dtype))
+    lengths = np.sqrt(with_values(matrix, np.square(matrix.data, dtype=np.float64)).sum(axis=1))
+    return with_values(matrix, (matrix.data / lengths.repeat(np.diff(matrix.indptr))).astype(matrix.dtype))
 
 
 def row_products(matrix: sp.csr_array, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """⟨row first[k], row second[k]⟩ for each k, in bounded memory."""
     step = max(1, _ENTRIES_AT_ONCE * matrix.shape[0] // max(1, matrix.nnz))
-    products = np.zeros(len(first), matrix.dtype)
+    products, rows = np.zeros(len(first), matrix.dtype), matrix.toarray() if is_dense(matrix) else matrix
     for start in range(0, len(first), step):
-        part = slice(start, start + step)
-        products[part] = matrix[first[part]].multiply(matrix[second[part]]).sum(axis=1)
+        left, right = rows[first[start : start + step]], rows[second[start : start + step]]
+        products[start : start + step] = (left * right).sum(axis=1) if sp.issparse(rows) else np.vecdot(left, right)
     return products
 
 

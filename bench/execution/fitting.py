@@ -106,7 +106,7 @@ class _Training:
     run: Callable[[], tuple[Task, Predictor | None]] = field(compare=False)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _trained(training: _Training) -> tuple[Task, Predictor | None]:
     """One trained model meets many graphs."""
     return training.run()

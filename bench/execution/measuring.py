@@ -12,7 +12,7 @@ import psutil
 
 from bench.execution.fit_result import FitResult
 
-_PAUSE_SECONDS = 0.002
+_PAUSE_SECONDS = 0.01
 
 
 def with_peak_memory(load: Callable[[], object], fit: Callable[..., FitResult], *args: Any) -> FitResult:

@@ -22,6 +22,7 @@ _WORKER_ENVIRONMENT = {
     # glibc would hand every large temporary back to the system and fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # large pages, for products that jump about in memory
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 << 30),  # loky would take the workers' caches for a leak
 }
 _PR_SET_PDEATHSIG = 1

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from bench.data.graph import Graph
+from bench.dense import Matrix
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
 from bench.models.params import param, redefault
@@ -24,7 +25,7 @@ def propagated(normalised: Sparse, predictions: Tensor, alpha: float, steps: int
 
 
 class _Network(TwoLayers):
-    def __init__(self, model: "APPNP", task: Task, edges: Edges, features: Sparse) -> None:
+    def __init__(self, model: "APPNP", task: Task, edges: Edges, features: Matrix) -> None:
         super().__init__(task, model.dropout)
         self._model, self._normalised, self._features = model, edges.normalised, features
 
@@ -55,7 +56,7 @@ class APPNP(TwoLayerModel):
     alpha: float = param(0.1, low=0.05, high=0.9, at_least=0, at_most=1, symbol="α", help="chance of a restart")
     steps: int = param(10, low=2, high=20, tune=False, at_least=1, help="propagation steps")
 
-    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+    def network(self, task: Task, edges: Edges, features: Matrix) -> TwoLayers:
         return _Network(self, task, edges, features)
 
     def cost(self, graph: Graph) -> Cost:

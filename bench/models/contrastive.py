@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from bench.data.matrices import canonical, normalised, pairs_of, undirected
+from bench.dense import Matrix, as_matrix
 from bench.hashing import cached_by_content
 from bench.models.training import Adam, Noise, finite
 from bench.sparse import Sparse
@@ -18,7 +19,7 @@ _RESTORED = 0.2  # the share of the dropped edges in each view
 _LR = 1e-3
 
 
-def contrastive_loss(weights: list[Tensor], features: Sparse, graphs: list[Sparse], shuffle: Tensor) -> Tensor:
+def contrastive_loss(weights: list[Tensor], features: Matrix, graphs: list[Sparse], shuffle: Tensor) -> Tensor:
     """How badly the summaries of the views, `graphs[1:]`, tell the embeddings from those of shuffled features."""
     projected = features @ weights[0]
     summary = sum(_encoded(weights, view, projected, lambda h: h.mean(0)).sigmoid() for view in graphs[1:])
@@ -45,7 +46,7 @@ def embeddings(
     dropped = pairs_of(canonical(adjacency - kept))
     restored = [rng.permutation(dropped)[: int(_RESTORED * len(dropped))] for _ in range(2)]
     views = [kept + undirected(pairs[:, 0], pairs[:, 1], size) for pairs in restored]
-    graphs, rows = [Sparse.of(normalised(graph), device) for graph in (kept, *views)], Sparse.of(features, device)
+    graphs, rows = [Sparse.of(normalised(graph), device) for graph in (kept, *views)], as_matrix(features, device)
     weights = [
         noise.weights(math.sqrt(6 / (inputs + width)), inputs, width),
         noise.weights(0, width),

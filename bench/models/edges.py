@@ -61,7 +61,7 @@ class Edges:
 
 def normalised_values(looped: Sparse) -> torch.Tensor:
     pattern, values = looped.pattern, looped.values
-    scale = (looped @ values.new_ones(pattern.shape[0], 1)).view(-1).rsqrt()
+    scale = looped.row_sums().rsqrt()
     return values * scale.index_select(0, pattern.rows) * scale.index_select(0, pattern.columns)
 
 

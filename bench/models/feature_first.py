@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from bench.data.graph import Graph
+from bench.dense import Matrix
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
 from bench.models.feature_kernel import FeatureRidge
 from bench.models.neural import Architecture, Neural
 from bench.models.params import param
 from bench.models.training import ClosedForm, Noise
-from bench.sparse import Sparse
 
 _TRUST_SHARES = (1.0, 0.75, 0.5, 0.25, 0.125, 0.0)  # of `max_trust`
 
@@ -72,7 +72,7 @@ class FeatureFirst(FeatureRidge, Neural):
     rounds: int = param(5, low=1, high=10, tune=False, at_least=1, help="of voting")
 
     def start(self, task: Task, noise: Noise) -> tuple[list[Tensor], Architecture]:
-        def architecture(edges: Edges, features: Sparse) -> _Votes:
+        def architecture(edges: Edges, features: Matrix) -> _Votes:
             return _Votes(self, task, edges, self.feature_logits(task, features.to_scipy()).to(edges.weights))
 
         return [], architecture

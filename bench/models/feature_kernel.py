@@ -11,9 +11,10 @@ from torch import Tensor
 
 from bench.data.graph import Graph
 from bench.data.matrices import row_indices, unit_rows, with_values
+from bench.dense import as_matrix
 from bench.hashing import cached_by_content
 from bench.models.base import Cost, Fit, Model, Task
-from bench.models.neighbours import most_similar
+from bench.models.neighbours import most_similar, search_remark, search_seconds
 from bench.models.params import param
 from bench.sparse import Sparse
 
@@ -58,17 +59,18 @@ def _ridge_scores(
 ) -> list[Tensor]:
     """The [n, classes] scores for each mix. Z is formed a few columns at a time, and only its training rows kept."""
     rows, graph = _tf_idf_and_walk(features, k)
-    walk, by_column, (size, width) = Sparse.of(graph), rows.tocsc(), rows.shape
+    walk, (size, width) = Sparse.of(graph), rows.shape
+    by_column = rows.tocsc() if width > _COLUMNS_AT_ONCE else rows
     squares, known = torch.zeros(len(mixes), size), torch.empty(len(mixes), len(train), width)
     for start in range(0, width, _COLUMNS_AT_ONCE):
         part = slice(start, start + _COLUMNS_AT_ONCE)
         for place, block in enumerate(_smoothed(walk, torch.as_tensor(by_column[:, part].toarray("C")), mixes)):
             squares[place] += block.square().sum(1)
             known[place, :, part] = block[train]
-    shares, scores = torch.as_tensor(one_hot.mean(axis=0)), []
+    matrix, shares, scores = as_matrix(rows), torch.as_tensor(one_hot.mean(axis=0)), []
     for mix, own, lengths in zip(mixes, known, squares.sqrt().clamp(min=1e-4)[:, :, None], strict=True):
         coefficients = _ridge(own / lengths[train], torch.as_tensor(one_hot) - shares, penalty)
-        scores.append(_smoothed(walk, Sparse.of(rows) @ coefficients, [mix])[0] / lengths + shares / 2)
+        scores.append(_smoothed(walk, matrix @ coefficients, [mix])[0] / lengths + shares / 2)
     return scores
 
 
@@ -94,9 +96,12 @@ class FeatureRidge(Model):
         scores = min(by_mix, key=lambda scores: _validation_losses(scores, task).min().item())
         return scores * _SCALES[_validation_losses(scores, task).argmin()]
 
+    def remark(self, graph: Graph) -> str:
+        return search_remark(graph)
+
     def cost(self, graph: Graph) -> Cost:
         size, width = graph.n_nodes, graph.n_features
-        seconds = 1e-10 * size * graph.n_feature_entries + 1e-8 * size**2 + size * width * (2e-8 + 3e-10 * self.k)
+        seconds = search_seconds(size, min(width, 256)) + size * width * (2e-8 + 3e-10 * self.k)
         return Cost(0.05 + seconds, 60 * graph.n_feature_entries + size * (5000 + 80 * self.k + 4 * width))
 
 

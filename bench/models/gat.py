@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import elu, leaky_relu
 
 from bench.data.graph import Graph
+from bench.dense import Matrix
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
 from bench.models.gcn import GCN
@@ -50,10 +51,9 @@ class _Attention:
     def __call__(self, projected: Tensor, attention: Tensor, drop: Dropout) -> Tensor:
         """[columns, heads · width] and [2, heads, width] → [rows, heads · width]."""
         _, heads, width = attention.shape
-        per_head = torch.eye(heads).to(attention).repeat_interleave(width, 0)
-        scoring = (attention.view(2, -1).T[:, :, None] * per_head[:, None]).reshape(heads * width, -1)
+        scoring = attention.permute(2, 0, 1).diag_embed(dim1=0, dim2=3).reshape(heads * width, -1)
         ends = (projected @ scoring).view(-1, heads)
-        logits = leaky_relu(self._add_ends @ ends, 0.2)
+        logits = leaky_relu(self._add_ends @ ends, 0.2, inplace=True)
         if 2 * ends.detach().abs().max() > _SAFE_EXPONENT:
             present = logits.detach()
             if self._edge_weights is not None:
@@ -62,14 +62,14 @@ class _Attention:
             logits = (logits - peaks.index_select(0, self._rows)).clamp(max=_SAFE_EXPONENT)
         weights = logits.exp() if self._edge_weights is None else logits.exp() * self._edge_weights
         sums = Sparse(self._by_head, drop(weights).T.reshape(-1)) @ projected.view(-1, width)
-        means = sums.view(heads, -1, width).transpose(0, 1) / (self._add_rows @ weights)[:, :, None]
-        return means.reshape(-1, heads * width)
+        spread = torch.eye(heads).to(sums).repeat_interleave(width, 1)  # faster than broadcasting over a few units
+        return sums.view(heads, -1, width).transpose(0, 1).flatten(1) * ((1 / (self._add_rows @ weights)) @ spread)
 
 
 class _Layers:
     """Both layers, for the logits of some nodes."""
 
-    def __init__(self, looped: Sparse, features: Sparse, nodes: np.ndarray, heads: int) -> None:
+    def __init__(self, looped: Sparse, features: Matrix, nodes: np.ndarray, heads: int) -> None:
         second = looped.pattern.block(nodes)
         first = looped.pattern.block(second.columns)
         self._features = features.take(first.columns)
@@ -77,7 +77,7 @@ class _Layers:
 
     def __call__(self, weights: Sequence[Tensor], drop: Dropout = lambda values: values) -> Tensor:
         w1, attention1, b1, w2, attention2, b2 = weights
-        features = Sparse(self._features.pattern, drop(self._features.values))
+        features = self._features.with_values(drop(self._features.values))
         hidden = elu(self._first(features @ w1, attention1, drop) + b1)
         return self._second(drop(hidden) @ w2, attention2, drop) + b2
 
@@ -85,7 +85,7 @@ class _Layers:
 class Attentions(Network):
     """Dropout acts on the stored features, the hidden units and the attention weights."""
 
-    def __init__(self, task: Task, edges: Edges, features: Sparse, heads: int, dropout: float) -> None:
+    def __init__(self, task: Task, edges: Edges, features: Matrix, heads: int, dropout: float) -> None:
         self._task, self._dropout = task, dropout
         self._layers = lambda nodes: _Layers(edges.looped, features, nodes, heads)
 

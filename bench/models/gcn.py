@@ -2,54 +2,98 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench.dense import Dense, Matrix
 from bench.models.base import Task
 from bench.models.edges import Edges
 from bench.models.neural import Architecture, Neural
 from bench.models.params import param
 from bench.models.training import Network, Noise
-from bench.sparse import Pattern, Sparse
+from bench.sparse import Block, Pattern, Sparse
+
+_WORTH_PROPAGATING = 8  # N X is formed once if X is dense and at most so many times as wide as the hidden layer
 
 
 class Layout:
-    """The blocks of one pattern of A + I that a GCN multiplies with."""
+    """The blocks of one pattern of A + I that a GCN trains with. They are cut on first use: predicting needs none."""
 
-    def __init__(self, task: Task, whole: Pattern, features: Sparse) -> None:
+    def __init__(self, task: Task, whole: Pattern, features: Matrix) -> None:
+        self._task, self._whole, self.features = task, whole, features
+
+    @cached_property
+    def _blocks(self) -> tuple[Block | None, Block, Block]:
+        """None stands for the whole."""
+        task, whole = self._task, self._whole
         near = whole.reach(np.concatenate([task.train, task.val]))
-        self.whole, self.features = whole, features
-        self.first, self.train, self.val = whole.block(near), whole.block(task.train, near), whole.block(task.val, near)
-        self.features_in_reach = features.take(self.first.columns)
+        first = whole.block(near) if len(near) < task.n_nodes else None
+        return first, whole.block(task.train, near), whole.block(task.val, near)
+
+    @cached_property
+    def features_in_reach(self) -> Matrix:
+        return self.features.take(first.columns) if (first := self._blocks[0]) else self.features
+
+    def whole(self, values: Tensor) -> Matrix:
+        return Sparse(self._whole, values)
+
+    def cut(self, values: Tensor) -> Sequence[Matrix]:
+        """The rows for the first layer, for the training nodes and for the validation nodes."""
+        return [block.cut(values) if block else self.whole(values) for block in self._blocks]
+
+
+class DenseLayout:
+    """The same for a graph of all pairs, whose values are [n, n]."""
+
+    def __init__(self, task: Task, features: Matrix) -> None:
+        self._task, self.features, self.features_in_reach = task, features, features
+
+    def whole(self, values: Tensor) -> Matrix:
+        return Dense(values)
+
+    def cut(self, values: Tensor) -> Sequence[Matrix]:
+        return [whole := Dense(values), whole.take(self._task.train), whole.take(self._task.val)]
 
 
 class Convolutions(Network):
     """logits = N · dropout(relu(N X W₁ + b₁)) · W₂ + b₂, where N has `values` on the layout's pattern."""
 
-    def __init__(self, layout: Layout, values: Tensor, dropout: float = 0.0) -> None:
+    def __init__(self, layout: Layout | DenseLayout, values: Tensor, dropout: float = 0.0) -> None:
         self._layout, self._values, self._dropout = layout, values, dropout
-        self._first, self._train, self._val = (b.cut(values) for b in (layout.first, layout.train, layout.val))
 
     def train_logits(self, weights: Sequence[Tensor], noise: Noise) -> Tensor:
-        return self._head(weights, self._train, noise.dropout(self._hidden(weights), self._dropout))
+        return self._head(weights, self._rows[1], noise.dropout(self._hidden(weights), self._dropout))
 
     def labelled_logits(self, weights: Sequence[Tensor], noise: Noise) -> tuple[Tensor, Tensor]:
-        hidden = self._hidden(weights)
+        hidden, (_, train, val) = self._hidden(weights), self._rows
         with torch.no_grad():
-            val_logits = self._head(weights, self._val, hidden)
-        return self._head(weights, self._train, noise.dropout(hidden, self._dropout)), val_logits
+            val_logits = self._head(weights, val, hidden)
+        return self._head(weights, train, noise.dropout(hidden, self._dropout)), val_logits
 
     def logits(self, weights: Sequence[Tensor]) -> Tensor:
-        whole = Sparse(self._layout.whole, self._values)
+        whole = self._layout.whole(self._values)
         return self._head(weights, whole, (whole @ (self._layout.features @ weights[0]) + weights[1]).relu())
 
-    def _hidden(self, weights: Sequence[Tensor]) -> Tensor:
-        return (self._first @ (self._layout.features_in_reach @ weights[0]) + weights[1]).relu()
+    @cached_property
+    def _rows(self) -> Sequence[Matrix]:
+        return self._layout.cut(self._values)
 
-    def _head(self, weights: Sequence[Tensor], rows: Sparse, hidden: Tensor) -> Tensor:
+    @cached_property
+    def _propagated(self) -> Tensor:
+        return self._rows[0] @ self._layout.features_in_reach.values
+
+    def _hidden(self, weights: Sequence[Tensor]) -> Tensor:
+        features = self._layout.features_in_reach
+        is_narrow = isinstance(features, Dense) and features.shape[1] <= _WORTH_PROPAGATING * len(weights[1])
+        if is_narrow and not (self._values.requires_grad or features.values.requires_grad):
+            return torch.addmm(weights[1], self._propagated, weights[0]).relu_()
+        return (self._rows[0] @ (features @ weights[0]) + weights[1]).relu_()
+
+    def _head(self, weights: Sequence[Tensor], rows: Matrix, hidden: Tensor) -> Tensor:
         return torch.addmm(weights[3], rows @ hidden, weights[2])
 
 
@@ -69,7 +113,7 @@ class Convolutional(Neural):
         for inputs, outputs in ((task.features.shape[1], self.hidden), (self.hidden, task.n_classes)):
             weights += [noise.weights(outputs**-0.5, inputs, outputs), noise.weights(outputs**-0.5, outputs)]
 
-        def architecture(edges: Edges, features: Sparse) -> Convolutions:
+        def architecture(edges: Edges, features: Matrix) -> Convolutions:
             matrix = edges.normalised
             return Convolutions(Layout(task, matrix.pattern, features), matrix.values, self.dropout)
 

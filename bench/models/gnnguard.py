@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 from bench.data.graph import Graph
 from bench.data.matrices import row_indices, row_products, unit_rows
+from bench.dense import Matrix
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
 from bench.models.params import param
@@ -38,7 +39,7 @@ class Guarded:
 
 
 class _Network(TwoLayers):
-    def __init__(self, model: "GNNGuard", task: Task, edges: Edges, features: Sparse) -> None:
+    def __init__(self, model: "GNNGuard", task: Task, edges: Edges, features: Matrix) -> None:
         super().__init__(task, model.dropout)
         self._features, self._threshold = features, model.threshold
         pairs = edges.adjacency.to_scipy()
@@ -72,7 +73,7 @@ class GNNGuard(TwoLayerModel):
     threshold: float = param(0.1, low=0.01, high=0.3, above=0, at_most=1, help="least cosine of a kept edge")
     drops_for_good: bool = param(False, choices=(False, True), help="the second layer sees only the kept edges")
 
-    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+    def network(self, task: Task, edges: Edges, features: Matrix) -> TwoLayers:
         task.require_features()
         return _Network(self, task, edges, features)
 

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from bench.data.graph import Graph
 from bench.data.matrices import unit_rows
 from bench.models.base import Fit, Task
 from bench.models.gcn import GCN
 from bench.models.metric import initial_neighbours
+from bench.models.neighbours import search_remark
 from bench.models.params import redefault
 from bench.models.rgsla import RGSLA
 
@@ -24,3 +26,6 @@ class KnnGCN(GCN):
         task.require_features()
         neighbours, _ = initial_neighbours(unit_rows(task.features), self.rank, self.k)
         return super().fit(task.with_adjacency(neighbours))
+
+    def remark(self, graph: Graph) -> str:
+        return search_remark(graph)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.data.graph import Graph
+from bench.dense import Matrix
 from bench.errors import InputError, unknown
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
@@ -18,7 +19,6 @@ from bench.models.gcn import GCN
 from bench.models.neural import Architecture, Neural
 from bench.models.params import Param, param, redefault
 from bench.models.training import Network, Noise
-from bench.sparse import Sparse
 
 _INPUTS = (
     "in_channels", "in_features", "in_feats", "in_dim", "in_size", "input_dim", "input_size", "dim_in",
@@ -33,7 +33,7 @@ _EDGE_WEIGHTS = ("edge_weight", "edge_weights")
 
 
 class _Forward(Network):
-    def __init__(self, module: nn.Module, weighted: str, task: Task, edges: Edges, features: Sparse) -> None:
+    def __init__(self, module: nn.Module, weighted: str, task: Task, edges: Edges, features: Matrix) -> None:
         pattern = edges.adjacency.pattern
         self._module, self._task = module, task
         self._names = [name for name, _ in (*module.named_parameters(), *module.named_buffers())]

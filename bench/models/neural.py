@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 from torch import Tensor
 
 from bench.data.defended import Defended
+from bench.dense import Matrix, as_matrix
 from bench.models.base import Fit, Model, Task
 from bench.models.edges import Edges
 from bench.models.training import ClosedForm, Network, Noise, Trainer
-from bench.sparse import Sparse
 
-Architecture = Callable[[Edges, Sparse], Network]  # of the edges and the features
+Architecture = Callable[[Edges, Matrix], Network]  # of the edges and the features
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +25,8 @@ class Predictor:
     weights: Sequence[Tensor]
     defended: Defended = field(default_factory=Defended)  # what it does to the edges first
 
-    def __call__(self, edges: Edges, features: Sparse | None = None) -> Tensor:
-        features = features or Sparse.of(self.task.features, self.task.device)
+    def __call__(self, edges: Edges, features: Matrix | None = None) -> Tensor:
+        features = features or as_matrix(self.task.features, self.task.device)
         return self.architecture(edges.through(self.defended), features).logits(self.weights)
 
 
@@ -54,7 +54,7 @@ class Neural(Model):
     def fit(self, task: Task) -> Fit:
         noise = Noise(task.seed, task.device)
         weights, architecture = self.start(task, noise)
-        network = architecture(Edges.of(task.adjacency, task.device), Sparse.of(task.features, task.device))
+        network = architecture(Edges.of(task.adjacency, task.device), as_matrix(task.features, task.device))
         if isinstance(network, ClosedForm):
             solved = network.solve()
             return Fit(network.logits(solved).cpu().numpy(), predict=Predictor(task, architecture, solved))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,16 +14,17 @@ from torch.nn.functional import cross_entropy, softshrink
 from bench.data.defended import Defended
 from bench.data.graph import Graph
 from bench.data.matrices import unit_rows
+from bench.dense import Matrix, as_matrix
 from bench.errors import InputError
 from bench.models.base import Cost, Fit, Task
 from bench.models.configurable import Alias
 from bench.models.gcn import Convolutional, Convolutions
-from bench.models.metric import Alignment, Structure, Support, initial_neighbours, initial_projection
-from bench.models.neighbours import MAX_PAIRS, nearest, within
+from bench.models.metric import Alignment, initial_neighbours, initial_projection
+from bench.models.neighbours import MAX_PAIRS, nearest, search_remark, search_seconds, within
 from bench.models.neural import Predictor
 from bench.models.params import Param, param, redefault
+from bench.models.support import AllPairs, Structure, Support
 from bench.models.training import Adam, Noise, Trainer, finite
-from bench.sparse import Sparse
 
 _THETA1, _THETA2, _THETA3 = 1e-3, 1e-4, 1e-3
 _THETAS = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -108,10 +109,10 @@ class RGSLA(Convolutional):
                     learner.step(trainer.weights, trainer.train_labels)
                 if done % self.refresh == 0:
                     learner.refresh()
-            network = learner.network()
-            trainer.train(network, self.gcn_steps)
-        best, weights, logits = trainer.finish(network)
-        used = best.support.adjacency(best.structure)
+            trainer.train(learner.network(), self.gcn_steps)  # not kept, since on a large graph it is large
+        best, weights, logits = trainer.finish(learner.network())
+        del learner
+        used = best.support.adjacency(best.mixed)
         predict = Predictor(task, architecture, weights, self._mixing(task, used))
         return Fit(logits, used, best.feature_weights, predict=predict)
 
@@ -121,6 +122,9 @@ class RGSLA(Convolutional):
 
     def _mixing(self, task: Task, used: sp.csr_array) -> Defended:
         return Defended(1 - self.alpha, (used - (1 - self.alpha) * task.adjacency).maximum(0))
+
+    def remark(self, graph: Graph) -> str:
+        return search_remark(graph)
 
     def cost(self, graph: Graph) -> Cost:
         size = graph.n_nodes
@@ -133,7 +137,8 @@ class RGSLA(Convolutional):
                 "Set prune=knn and a k of at most a few dozen."
             )
         searches = 0 if self.prune == "none" else self.rounds / self.refresh
-        seconds = self.rounds * rank * (1.2e-9 * pairs + 1.2e-8 * width) + searches * 6e-11 * size**2 * rank
+        seconds = self.rounds * rank * ((1.5e-10 if self.prune == "none" else 1.2e-9) * pairs + 1.2e-8 * width)
+        seconds += searches * (6e-11 * size**2 * rank if self.prune == "epsilon" else search_seconds(size, rank))
         need = 250 * pairs + 32 * rank * (width + size)
         base = super().cost(graph)
         return Cost(base.seconds + seconds, base.bytes + need, "Set a lower rank, such as 256.")
@@ -146,7 +151,7 @@ class GraphLearner:
         by_edges = model.metric_input == "adjacency" or (model.metric_input == "auto" and task.featureless)
         self._model, self._task = model, task
         self._rows = unit_rows(task.adjacency if by_edges else task.features)
-        self._inputs = Sparse.of(self._rows, task.device)
+        self._inputs, self._features = as_matrix(self._rows, task.device), as_matrix(task.features, task.device)
         self.projection = initial_projection(self._rows, model.rank).to(task.device).requires_grad_()
         self.feature_weights = self.projection.new_ones(self._rows.shape[1]).requires_grad_()
         neighbours, unit = initial_neighbours(self._rows, model.rank, model.k)
@@ -154,9 +159,11 @@ class GraphLearner:
         self._optimiser = Adam([self.projection], model.metric_lr)
         self._alignment = Alignment(self._inputs)
         self._structure: Structure | None = None
-        if model.prune != "knn":
-            neighbours = self._neighbours()
-        self.support = Support(task, self._rows, neighbours, model.alpha)
+        self.support: Support | AllPairs
+        if model.prune == "none":
+            self.support = AllPairs(task, self._features, self._rows, model.alpha)
+        else:
+            self.support = self._support_on(neighbours if model.prune == "knn" else self._neighbours())
 
     @property
     def structure(self) -> Structure:
@@ -172,7 +179,7 @@ class GraphLearner:
         """Cross-entropy without dropout, smoothness and alignment."""
         structure, layout = self.structure, self.support.layout
         logits = Convolutions(layout, structure.normalised).train_logits(weights, Noise(0, "cpu"))
-        alignment = self._alignment(Sparse(layout.whole, structure.mixed))
+        alignment = self._alignment(layout.whole(structure.mixed))
         return cross_entropy(logits, labels), self.support.smoothness(structure), alignment
 
     def step(self, weights: Sequence[Tensor], labels: Tensor) -> None:
@@ -188,28 +195,42 @@ class GraphLearner:
 
     def refresh(self) -> None:
         if self._model.prune != "none":
-            self.support = Support(self._task, self._rows, self._neighbours(), self._model.alpha)
-            self._structure = None
+            self.support, self._structure = self._support_on(self._neighbours()), None
+
+    def _support_on(self, neighbours: sp.csr_array) -> Support:
+        return Support(self._task, self._features, self._rows, neighbours, self._model.alpha)
 
     def _points(self) -> Tensor:
-        pattern = self._inputs.pattern
-        weighted = self._inputs.values * self.feature_weights.index_select(0, pattern.columns)
-        return Sparse(pattern, weighted) @ self.projection
+        return _Projected.apply(self._inputs, self.feature_weights, self.projection)
 
     @torch.no_grad()
     def _neighbours(self) -> sp.csr_array:
         model = self._model
         if model.prune == "knn":
             return nearest(self._points(), model.k)[0]
-        if model.prune == "none":
-            return within(self.projection.new_zeros(self._task.n_nodes, 1), 1.0)
         return within(self._points(), self.width * math.sqrt(-2 * math.log(model.epsilon)))
+
+
+class _Projected(torch.autograd.Function):
+    """X diag(a) Mᵀ, with both gradients from one product."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Matrix, a: Tensor, projection: Tensor) -> Tensor:
+        ctx.inputs = inputs
+        ctx.save_for_backward(a, projection)
+        return inputs @ (a[:, None] * projection)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        (a, projection), whole = ctx.saved_tensors, ctx.inputs.T @ grad
+        return None, torch.linalg.vecdot(whole, projection), whole.mul_(a[:, None])
 
 
 class _Snapshot(Convolutions):
     """The GCN on one round's graph, with what a fit returns if its best checkpoint falls in this round."""
 
     def __init__(self, learner: GraphLearner, dropout: float) -> None:
-        self.support, self.structure = learner.support, learner.structure
+        self.support, self.mixed = learner.support, learner.structure.mixed.detach()
         self.feature_weights: np.ndarray = learner.feature_weights.detach().cpu().numpy().copy()
-        super().__init__(self.support.layout, self.structure.normalised.detach(), dropout)
+        super().__init__(self.support.layout, learner.structure.normalised.detach(), dropout)

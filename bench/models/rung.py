@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from bench.data.graph import Graph
+from bench.dense import Matrix
 from bench.models.base import Cost, Task
 from bench.models.edges import Edges
 from bench.models.params import param, redefault
@@ -17,7 +18,7 @@ _SMOOTHING = 0.01  # under the root of y, since 1 / y has no bound where neighbo
 
 
 class _Network(TwoLayers):
-    def __init__(self, model: "RUNG", task: Task, edges: Edges, features: Sparse) -> None:
+    def __init__(self, model: "RUNG", task: Task, edges: Edges, features: Matrix) -> None:
         super().__init__(task, model.dropout)
         self._model, self._adjacency, self._features = model, edges.adjacency, features
         self._degrees = edges.adjacency.row_sums()[:, None] + 1
@@ -74,7 +75,7 @@ class RUNG(TwoLayerModel):
     fidelity: float = param(1 / 9, low=0.02, high=1.0, log=True, above=0, symbol="λ", help="pull to the MLP's logits")
     steps: int = param(10, low=2, high=20, tune=False, at_least=1, help="reweighting steps")
 
-    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+    def network(self, task: Task, edges: Edges, features: Matrix) -> TwoLayers:
         return _Network(self, task, edges, features)
 
     def cost(self, graph: Graph) -> Cost:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bench.data.graph import Graph
+from bench.dense import Matrix
 from bench.hashing import cached_by_content
 from bench.models.base import Cost, Task
 from bench.models.diffusion import Diffused, diffused
@@ -56,7 +57,7 @@ def soft_median(diffusion: Sparse, points: Tensor, temperature: float) -> Tensor
 
 
 class _Network(TwoLayers):
-    def __init__(self, model: "SoftMedian", task: Task, edges: Edges, features: Sparse) -> None:
+    def __init__(self, model: "SoftMedian", task: Task, edges: Edges, features: Matrix) -> None:
         super().__init__(task, model.dropout)
         self._diffusion, self._features = model.prepared(edges).adjacency, features
         self._temperature = model.temperature
@@ -93,7 +94,7 @@ class SoftMedian(TwoLayerModel):
     def prepared(self, edges: Edges) -> Edges:
         return edges if isinstance(edges, Diffused) else diffused(edges, self.alpha, self.k)
 
-    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+    def network(self, task: Task, edges: Edges, features: Matrix) -> TwoLayers:
         return _Network(self, task, edges, features)
 
     def cost(self, graph: Graph) -> Cost:

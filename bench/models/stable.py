@@ -12,18 +12,18 @@ from torch.nn.functional import normalize
 from bench.data.defended import Defended
 from bench.data.graph import Graph
 from bench.data.matrices import pairs_of
+from bench.dense import Matrix
 from bench.models.base import Cost, Fit, Task
 from bench.models.contrastive import embeddings
 from bench.models.edges import Edges
 from bench.models.jaccard import Jaccard
-from bench.models.neighbours import nearest, pair_products
+from bench.models.neighbours import nearest, pair_products, search_remark, search_seconds
 from bench.models.params import param
 from bench.models.two_layers import TwoLayerModel, TwoLayers
-from bench.sparse import Sparse
 
 
 class _Network(TwoLayers):
-    def __init__(self, model: "STABLE", task: Task, edges: Edges, features: Sparse) -> None:
+    def __init__(self, model: "STABLE", task: Task, edges: Edges, features: Matrix) -> None:
         super().__init__(task, model.dropout)
         self._looped, self._embeddings = edges.looped, features.to_dense()
         self._voices = self._looped.row_sums()[:, None] ** model.alpha  # d_i^α cancels within a row
@@ -81,12 +81,15 @@ class STABLE(TwoLayerModel):
 
         return Defended(counts, added, features=sp.csr_array(points.numpy()))
 
-    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+    def network(self, task: Task, edges: Edges, features: Matrix) -> TwoLayers:
         return _Network(self, task, edges, features)
+
+    def remark(self, graph: Graph) -> str:
+        return search_remark(graph)
 
     def cost(self, graph: Graph) -> Cost:
         base, size = super().cost(graph), graph.n_nodes
         step = self.width * (1.5e-8 * size + 2e-10 * (graph.n_feature_entries + 4 * graph.adjacency.nnz))
-        seconds = self.encoder_epochs * step + 3e-11 * size**2 * self.width
+        seconds = self.encoder_epochs * step + search_seconds(size, self.width)
         need = self.width * (120 * size + 16 * (graph.n_features or size))
         return Cost(base.seconds + seconds, base.bytes + need, "Set a lower width, such as 128.")

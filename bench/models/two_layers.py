@@ -7,13 +7,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from bench.dense import Matrix
 from bench.models.base import Task
 from bench.models.edges import Edges
 from bench.models.gcn import GCN
 from bench.models.neural import Architecture
 from bench.models.params import param
 from bench.models.training import Network, Noise
-from bench.sparse import Sparse
 
 
 class TwoLayers(Network):
@@ -56,7 +56,7 @@ class TwoLayerModel(GCN):
 
     patience: int = param(30, at_least=1, help="steps without a better checkpoint before it stops")
 
-    def network(self, task: Task, edges: Edges, features: Sparse) -> TwoLayers:
+    def network(self, task: Task, edges: Edges, features: Matrix) -> TwoLayers:
         raise NotImplementedError
 
     def start(self, task: Task, noise: Noise) -> tuple[list[Tensor], Architecture]:

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from bench.dense import Matrix
 from bench.models.base import Task
 from bench.models.edges import Edges
 from bench.models.neural import Neural
 from bench.models.training import BETA1, BETA2, Network, Noise, finite
-from bench.sparse import Sparse
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Unrolling:
     checkpoints_from: int | None = None  # if set, it ends at the best epoch on validation from this one on
 
 
-def unroll(model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrolling) -> Tensor:
+def unroll(model: Neural, task: Task, edges: Edges, features: Matrix, how: Unrolling) -> Tensor:
     """The [n, classes] logits after `how.epochs` steps from the weights and dropout of `task.seed`."""
     if not how.epochs:  # a closed form
         weights, architecture = model.start(task, Noise(task.seed, "cpu"))
@@ -40,17 +40,17 @@ def unroll(model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrol
 
 
 class _Training:
-    def __init__(self, model: Neural, task: Task, edges: Edges, features: Sparse, how: Unrolling) -> None:
+    def __init__(self, model: Neural, task: Task, edges: Edges, features: Matrix, how: Unrolling) -> None:
         self._model, self._task, self._edges, self._features, self._how = model, task, edges, features, how
         self._labels, self._val_labels = (torch.as_tensor(task.labels[nodes]) for nodes in (task.train, task.val))
         initial, _ = model.start(task, Noise(task.seed, "cpu"))
         self._initial = [w.detach().to(features.values.dtype) if w.is_floating_point() else w for w in initial]
         self._places = [place for place, weight in enumerate(initial) if weight.requires_grad]
         self._sizes = [initial[place].numel() for place in self._places]
-        self._plain = self.network(edges.without_zeros(), Sparse(features.pattern, features.values.detach()))
+        self._plain = self.network(edges.without_zeros(), features.with_values(features.values.detach()))
         self._tape: list[tuple[Tensor, Tensor, Tensor]] = []
 
-    def network(self, edges: Edges, features: Sparse) -> Network:
+    def network(self, edges: Edges, features: Matrix) -> Network:
         # From a fresh start, since a user's module may keep the first graph that it sees.
         return self._model.start(self._task, Noise(self._task.seed, "cpu"))[1](edges, features)
 
@@ -90,7 +90,7 @@ class _Training:
         """The gradients to the edges' weights and to the features' values."""
         leaves = [x.detach().requires_grad_(x.requires_grad) for x in (self._edges.weights, self._features.values)]
         wanted = [leaf for leaf in leaves if leaf.requires_grad]
-        full = self.network(self._edges.reweighted(leaves[0]), Sparse(self._features.pattern, leaves[1]))
+        full = self.network(self._edges.reweighted(leaves[0]), self._features.with_values(leaves[1]))
         totals = [torch.zeros_like(leaf) for leaf in wanted]
         to_flat, to_mean, to_square = to_flat.clone(), torch.zeros_like(to_flat), torch.zeros_like(to_flat)
         stride, decay = self._how.stride, self._model.weight_decay
