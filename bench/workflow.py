@@ -1,13 +1,15 @@
 """What the commands and the Python API do: open a session, work, and write the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bench.execution.results import COLUMNS, current_results
+from bench.execution.results import COLUMNS, Results, current_results
 from bench.experiments.estimates import Estimate, estimate
 from bench.experiments.execute import execute
 from bench.experiments.plan import make_plan
@@ -31,12 +33,32 @@ class Summary:
     estimate: Estimate | None = None  # all that a dry run gives
 
 
+class _Aside(ThreadPoolExecutor):
+    """One task at a time beside the driver's work, so that the workers need not wait for it."""
+
+    def __init__(self, in_thread: bool) -> None:
+        super().__init__(1)
+        self._in_thread = in_thread  # fits in this process change global state
+        self._latest: Future | None = None
+
+    def is_free(self) -> bool:
+        return self._latest is None or self._latest.done()
+
+    def start(self, task: Callable[[], None]) -> None:
+        if self._latest:
+            self._latest.result()  # raises its error
+        if self._in_thread:
+            self._latest = self.submit(task)
+        else:
+            task()
+
+
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
     from bench.report.build import find_metric, write_report  # `attack` and `tune` are spared Matplotlib's imports
     from bench.report.set_aside import notices
 
     metric = find_metric(setup.metric)
-    with open_session(setup, studies) as session:
+    with open_session(setup, studies) as session, _Aside(in_thread=setup.jobs != 0) as aside:
         plans = [make_plan(session, study) for study in studies]  # all first, so that bad input shows before any work
         fits, attacks = [fit.job for p in plans for fit in p.fits], [job for p in plans for job in p.attacks]
         expected = estimate(session, fits, attacks)
@@ -44,20 +66,26 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
             return Summary(session.out, estimate=expected)
         store, runner = session.store, session.runner
         known = notices(current_results(store))
+
+        def report_so_far(results: Results) -> None:
+            write_report(results, session.out, metric)
+            session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
+
         try:
             for plan in plans:
                 before = runner.fits_done
                 execute(session, plan)
-                if runner.fits_done > before and plan is not plans[-1]:
-                    write_report(current_results(store), session.out, metric)
-                    session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
+                if runner.fits_done > before and plan is not plans[-1] and aside.is_free():
+                    aside.start(partial(report_so_far, current_results(store)))
         except KeyboardInterrupt:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")
+            aside.shutdown()
             if report := write_report(current_results(store), session.out, metric):
                 session.messages.say(f"Report so far: {report.page}")
             raise
         session.pool.close()
+        aside.shutdown()
         results, names = current_results(store), {study.name for study in studies}
         for notice in notices(results):
             if notice not in known:

@@ -1,6 +1,6 @@
 """An audit of one graph, summed up for each series."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Standing:
     doubts: list[Doubt]
     rauc: float
     complete: bool
+    last_lead: float | None = None  # the highest rate up to which it clearly beats the baseline
 
 
 def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str, Any]]) -> list[Standing]:
@@ -58,7 +59,8 @@ def standings(cells: pd.DataFrame, lines: dict[str, Any], attacks: list[dict[str
                 complete=not own.status.isin(["failed", "missing"]).any(),
             )
         )  # fmt: skip
-    return result
+    floor = next((each for each in result if each.is_baseline), None)
+    return [replace(each, last_lead=last_lead(each, floor)) if floor and not each.floor else each for each in result]
 
 
 def last_lead(standing: Standing, floor: Standing) -> float | None:

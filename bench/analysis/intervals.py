@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 RESAMPLES = 1000
+_MOST_DRAWN = 20_000  # nodes, whose weights then take 80 MB
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,14 @@ def resample_weights(size: int, stream: int) -> np.ndarray:
 def resampled_means(values: np.ndarray) -> np.ndarray:
     """[seeds, nodes] → [RESAMPLES], drawing both with replacement."""
     seeds, nodes = values.shape
-    return ((resample_weights(nodes, 0) @ values.T.astype(np.float32)) * resample_weights(seeds, 1)).sum(axis=1)
+    by_seed = _normal_means(values) if nodes > _MOST_DRAWN else resample_weights(nodes, 0) @ values.T.astype(np.float32)
+    return (by_seed * resample_weights(seeds, 1)).sum(axis=1)
+
+
+def _normal_means(values: np.ndarray) -> np.ndarray:
+    """[RESAMPLES, seeds]: means over resampled nodes, drawn from the normal distribution that so many follow."""
+    covariance = np.atleast_2d(np.cov(values, bias=True)) / values.shape[1]
+    return np.random.default_rng(0).multivariate_normal(values.mean(axis=1), covariance, RESAMPLES, method="eigh")
 
 
 def paired(difference: pd.DataFrame) -> Effect | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from bench.errors import InputError
+from bench.settings import single_settings
 
 if TYPE_CHECKING:
     from bench.data.raw import ReadOptions
@@ -92,12 +93,11 @@ def overrides(given: dict[str, Any]) -> "Overrides":
     from bench.experiments.overrides import Overrides
 
     settings = {}
-    for text in given.get("set_") or ():
-        for setting in text.split(",") if all("=" in part for part in text.split(",")) else [text]:
-            key, equals, value = setting.partition("=")
-            if not equals:
-                raise InputError(f"--set takes MODEL.NAME=VALUE, such as rgsla.alpha=0.5, not {setting!r}.")
-            settings[key.strip()] = value
+    for setting in single_settings(given.get("set_") or ()):
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes MODEL.NAME=VALUE, such as rgsla.alpha=0.5, not {setting!r}.")
+        settings[key.strip()] = value
     return Overrides(
         datasets=items(given["dataset"]),
         models=items(given["model"]),

@@ -15,6 +15,7 @@ import psutil
 from loky.process_executor import BrokenProcessPool
 from threadpoolctl import threadpool_limits
 
+from bench.execution.holding import Holdings
 from bench.execution.memory import memory_limit
 
 _WORKER_ENVIRONMENT = {
@@ -89,6 +90,7 @@ class LocalPool:
         self.size = loky.cpu_count() if workers is None else max(1, workers)
         self.memory = memory_limit()
         self._latest: dict[loky.ProcessPoolExecutor, Future] = {}
+        self._holdings: dict[loky.ProcessPoolExecutor, Holdings] = {}
         self._other_threads = set(threading.enumerate())
 
     def submit(self, function: Callable[..., Any], *args: Any) -> Future:
@@ -100,7 +102,7 @@ class LocalPool:
             try:
                 return self._give(executor, function, args)
             except BrokenProcessPool:
-                del self._latest[executor]
+                del self._latest[executor], self._holdings[executor]
                 executor.shutdown(kill_workers=True)
         executor = loky.ProcessPoolExecutor(
             1, initializer=_start_worker, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
@@ -108,7 +110,10 @@ class LocalPool:
         return self._give(executor, function, args)
 
     def _give(self, executor: loky.ProcessPoolExecutor, function: Callable[..., Any], args: tuple) -> Future:
-        self._latest[executor] = executor.submit(alone, function, *args)
+        last = self._latest.get(executor)
+        if last is None or last.cancelled() or last.exception():  # a call that failed may never have arrived
+            self._holdings[executor] = Holdings()
+        self._latest[executor] = executor.submit(alone, *self._holdings[executor].call(function, args))
         return self._latest[executor]
 
     def lost_worker(self, error: BaseException) -> bool:

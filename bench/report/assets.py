@@ -19,7 +19,7 @@ from bench.report.names import ProperNames
 from bench.report.tidy import tidy
 from bench.sources import source_digest
 
-# By the file's ending, the longest first.
+# By the file's ending.
 _OFFERED = {
     ".1col.pdf": ("PDF, one column", "application/pdf"),
     ".pdf": ("PDF", "application/pdf"),

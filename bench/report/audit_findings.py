@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from bench.analysis.audit import Standing, last_lead, mean_at
+from bench.analysis.audit import Standing, mean_at
 from bench.analysis.comparisons import leader
 from bench.analysis.robustness import lost_leads
 from bench.analysis.self_checks import BEATEN, GRADIENT, RISES, Doubt
@@ -37,7 +37,7 @@ def against_the_floor(table: Sequence[Standing]) -> Iterator[str]:
     """Up to which budget the edges are worth using, if there is a floor to tell by."""
     if not (floor := next((s for s in table if s.is_baseline), None)):
         return
-    reach = {s.label: last_lead(s, floor) for s in table if not s.floor and s.ranked[POISONING]}
+    reach = {s.label: s.last_lead for s in table if not s.floor and s.ranked[POISONING]}
     if not reach:
         return
     leads = [

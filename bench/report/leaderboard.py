@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bench.analysis.audit import Standing, last_lead, mean_at
+from bench.analysis.audit import Standing, mean_at
 from bench.analysis.robustness import RAUC_BUDGET
 from bench.report.blocks import Table
 from bench.report.marks import marks_text, ranked
@@ -30,10 +30,7 @@ def leaderboard(
         columns["Features"] = [points(on_features.score[on_features.series == s.label].mean()) for s in table]
     if floor:
         columns["RAUC"] = [bound("–" if s.floor or np.isnan(s.rauc) else f"{s.rauc:.2f}", s) for s in table]
-        reaches = [None if s.floor else last_lead(s, floor) for s in table]
-        columns["Beats floor up to"] = [
-            bound("–" if rate is None else percent(rate), s) for s, rate in zip(table, reaches, strict=True)
-        ]
+        columns["Beats floor up to"] = [bound("–" if s.last_lead is None else percent(s.last_lead), s) for s in table]
     columns["Fit (s)"] = [f"{s.standard.seconds.median():.2f}" if len(s.standard) else "–" for s in table]
     columns["Attacked"] = [_how_attacked(s) + "; incomplete" * (not s.complete) for s in table]
     columns["Self-checks"] = [listing(d.kind for d in s.doubts) or ("passed" if s.aimed else "–") for s in table]

@@ -4,17 +4,9 @@ import shlex
 from pathlib import Path
 
 from bench.execution.results import StudyResults
+from bench.settings import single_settings
 
 _PROGRAM = ["python", "-m", "bench"]
-_FLAGS = (
-    "--all",
-    "--quick",
-    "--no-shipped",
-    "--export",
-    "--keep-all-nodes",
-    "--scale-features",
-    "--drop-unknown-edges",
-)
 _Options = list[tuple[str, ...]]
 
 
@@ -41,12 +33,13 @@ def _command(options: _Options, datasets: list[str]) -> str:
 
 
 def _options(words: list[str]) -> _Options:
+    """No command takes a bare word, so each is the value of the option before it."""
     options: _Options = []
-    remaining = iter(words)
-    for word in remaining:
-        options.append(
-            (word,) if word in _FLAGS else (*word.split("=", 1),) if "=" in word else (word, next(remaining))
-        )
+    for word in words:
+        if word.startswith("--") or not options:
+            options.append((*word.split("=", 1),))
+        else:
+            options[-1] += (word,)
     return options
 
 
@@ -62,14 +55,10 @@ def _alone(options: _Options, study: StudyResults) -> _Options:
     if ("--all",) not in options and len(studies) < 2:
         return [option for option in options if option[0] not in dropped]
     own = next((given for given in studies if Path(given).stem.lower() == study["study"].lower()), study["study"])
-    settings = [("--set", text) for text in _settings(options) if _applies(text, study)]
+    texts = single_settings(option[1] for option in options if option[0] == "--set")
+    settings = [("--set", text) for text in texts if _applies(text, study)]
     rest = (option for option in options if option[0] not in {"--all", "--study", "--set", *dropped})
     return [("--study", own), *rest, *settings]
-
-
-def _settings(options: _Options) -> list[str]:
-    texts = [option[1] for option in options if option[0] == "--set"]
-    return [part for text in texts for part in (text.split(",") if all("=" in p for p in text.split(",")) else [text])]
 
 
 def _applies(setting: str, study: StudyResults) -> bool:

@@ -66,3 +66,9 @@ def test_the_memory_is_the_least_of_all_limits(tmp_path, monkeypatch, files, env
 def test_work_past_a_slurm_jobs_memory_is_refused(cli, monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "300")
     assert "Slurm job has 0.3 GB" in cli(f"{RUN} --model gcn", status=2)
+
+
+def test_where_an_attack_cannot_finish_the_estimate_names_one_that_can(cli):
+    line = "run --dataset csbm:nodes=40000:degree=10 --model gcn --rate 0.05 --seeds 1 --dry-run"
+    assert re.search(r"hours.*In place of metattack, --attack meta-pgd \(poisoning\) can finish", cli(line))
+    assert "In place of" not in cli(line, "--attack", "meta-pgd")
