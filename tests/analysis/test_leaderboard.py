@@ -1,5 +1,7 @@
 """Made-up audits, so that the right answer is known."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from bench.analysis.audit import Standing, last_lead
@@ -36,4 +38,5 @@ def test_the_answer_names_its_ties_and_never_a_model_that_was_not_attacked():
         "the most robust model is floor (70.0 ± 0.0%); it ignores the edges, and the best that uses them is "
         "a (60.0 ± 0.0%), tied with b; not ranked, for want of a direct attack: hiding."
     )
+    table = [replace(each, last_lead=last_lead(each, FLOOR)) for each in table]
     assert next(against_the_floor(table)).endswith("(floor, 70.0%): a up to 5%.")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import bench
+from bench.data.catalogue import PAPER_GRAPHS
 from bench.experiments.overrides import Overrides, apply_overrides
 from bench.experiments.plan import make_plan
 from bench.experiments.session import Setup, open_session
@@ -14,7 +15,7 @@ from bench.experiments.study import find_study
 from tests.helpers import model_file, results
 
 
-@pytest.mark.parametrize("dataset", ["cora", "citeseer"])
+@pytest.mark.parametrize("dataset", PAPER_GRAPHS)
 def test_the_shipped_results_are_those_of_todays_code(paper_data, dataset):
     [study] = apply_overrides([find_study("audit")], Overrides(datasets=[dataset], models=["mlp"]))
     with open_session(Setup(dry_run=True), [study]) as session:
