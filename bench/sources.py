@@ -62,8 +62,11 @@ def files_of(name: str, root: Path) -> Iterator[Path]:
         yield from (path for path in (place / "__init__.py", place.with_suffix(".py")) if path.is_file())
 
 
-def with_imports(paths: Iterable[Path], root: Path, outside: tuple[str, ...] = ()) -> dict[str, bytes]:
-    """These files, and all under `root` that they import except the packages `outside`, by relative path."""
+def with_imports(paths: Iterable[Path], root: Path, outside: tuple[str, ...] = (), only: str = "") -> dict[str, bytes]:
+    """These files, and all under `root` that they import except the packages `outside`, by relative path.
+
+    With `only`, imports of no other package are followed.
+    """
     found: dict[str, bytes] = {}
     waiting = list(paths)
     while waiting:
@@ -72,14 +75,15 @@ def with_imports(paths: Iterable[Path], root: Path, outside: tuple[str, ...] = (
             found[name] = (root / path).read_bytes()
             parse(found[name], str(root / path))  # so that a syntax error names its file
             for imported in imported_names(found[name], ".".join(path.parent.parts)):
-                if imported.partition(".")[0] not in outside:
+                if (package := imported.partition(".")[0]) not in outside and only in ("", package):
                     waiting += [file for file in files_of(imported, root) if file != root / "bench/__init__.py"]
     return found
 
 
 @cache
 def _sources(name: str) -> dict[str, bytes]:
-    return with_imports([path for path in files_of(name, ROOT) if path != ROOT / "bench/__init__.py"], ROOT)
+    paths = [path for path in files_of(name, ROOT) if path != ROOT / "bench/__init__.py"]
+    return with_imports(paths, ROOT, only="bench")  # once installed, torch and all other packages lie beside it
 
 
 @cache

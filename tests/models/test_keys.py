@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bench import sources
 from bench.models.registry import find_model
 from tests.helpers import ROOT, TINY, model_file
 
@@ -17,6 +18,7 @@ import json, bench
 from bench.attacks.registry import find_attack
 from bench.data.splits import find_split
 from bench.execution.jobs import AttackJob, FitJob
+from bench import sources
 from bench.models.registry import find_model
 
 graph = bench.load_graph({TINY!r})
@@ -80,3 +82,12 @@ def test_editing_a_module_imported_in_any_form_changes_the_code(statement):
         return find_model(model).code
 
     assert code(1) == code(1) != code(22)
+
+
+def test_packages_that_are_installed_beside_this_one_are_no_part_of_a_key(tmp_path, monkeypatch):
+    expected = sources._sources("bench.models.gcn")
+    shutil.copytree(sources.ROOT / "bench", tmp_path / "bench")
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text("VERSION = 1")
+    monkeypatch.setattr(sources, "ROOT", tmp_path)
+    assert sources._sources.__wrapped__("bench.models.gcn") == expected
