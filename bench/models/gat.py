@@ -62,7 +62,7 @@ class _Attention:
             logits = (logits - peaks.index_select(0, self._rows)).clamp(max=_SAFE_EXPONENT)
         weights = logits.exp() if self._edge_weights is None else logits.exp() * self._edge_weights
         sums = Sparse(self._by_head, drop(weights).T.reshape(-1)) @ projected.view(-1, width)
-        spread = torch.eye(heads).to(sums).repeat_interleave(width, 1)  # faster than broadcasting over a few units
+        spread = torch.eye(heads).to(sums).repeat_interleave(width, 1)  # from each head to its units
         return sums.view(heads, -1, width).transpose(0, 1).flatten(1) * ((1 / (self._add_rows @ weights)) @ spread)
 
 
