@@ -82,7 +82,7 @@ def protocol_section(studies: Sequence[StudyResults]) -> Section:
     text = (
         f"We evaluate {listing(line['model'] for label, line in lines.items() if label in set(cells.series))} on "
         f"{listing(cells.dataset)} (split: {listing(cells.split)}), treated as undirected and unweighted. The attack "
-        f"({listing(cells.attack)}) {_changes_text(cells)} {stages}. {_NORMALISATION} {tuning}"
+        f"({_attack_names(study)}) {_changes_text(cells)} {stages}. {_NORMALISATION} {tuning}"
         "Models see training and validation labels only. "
         "Those built into rgsla-bench, and plain modules, keep the step of best validation accuracy, "
         "with ties broken by validation loss; others keep their own rule. "
@@ -91,6 +91,13 @@ def protocol_section(studies: Sequence[StudyResults]) -> Section:
         f"{study['versions']['rgsla-bench']} with PyTorch {study['versions']['torch']}."
     )
     return Section("protocol", "Protocol", text, blocks=[*_attacks_table(studies)])
+
+
+def _attack_names(study: StudyResults) -> str:
+    """Each once, though an audit aims it at every model."""
+    entries = (entry for run in study.runs for entry in run["attacks"])
+    kinds = {entry["attack"]: entry["about"]["name"] for entry in entries if entry.get("about")}
+    return listing(kinds.get(attack, attack) for attack in study.cells.attack)
 
 
 def _changes_text(cells: pd.DataFrame) -> str:

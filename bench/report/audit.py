@@ -14,6 +14,7 @@ from bench.report.audit_features import features_table, worst_on_features
 from bench.report.audit_findings import against_the_floor, answer, warnings
 from bench.report.blocks import Figure, Section, Table
 from bench.report.canvas import Styles
+from bench.report.caveats import majority_shares
 from bench.report.curves import curves_figure, means
 from bench.report.leaderboard import bound, leaderboard
 from bench.report.score_tables import attack_table
@@ -30,6 +31,8 @@ def audit(section: Section, study: StudyResults, palette: Palette) -> None:
         cells, on_features = every[every.changes == EDGES], worst_on_features(every)
         attacks = [entry for entry in entries if entry.get("changes", EDGES) == EDGES]
         if len(cells) and (table := standings(cells, study.merged("lines"), attacks)):
+            shares = majority_shares(study, str(dataset))
+            part.findings += [answer(str(dataset), table, cells.rate.max(), shares), *against_the_floor(table)]
             _add_standings(part, name, table, cells[cells.seed != PICKING_SEED], on_features, palette.of(study))
         details = []
         if len(on_features):
@@ -45,7 +48,6 @@ def _add_standings(
 ) -> None:
     dataset, budget, several = part.title, fresh.rate.max(), fresh.split.nunique() > 1
     over = seeds_text(fresh) + (" on each of the splits " if several else " on split ") + listing(fresh.split)
-    part.findings += [answer(dataset, table, budget), *against_the_floor(table)]
     part.warnings += warnings(dataset, table, budget)
     part.blocks.append(leaderboard(f"{name}-summary", table, fresh, over, on_features))
     if budget and (fresh.rate == 0).any():

@@ -1,10 +1,11 @@
 """What an audit found, and what it doubts, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
 from bench.analysis.audit import Standing, mean_at
+from bench.analysis.claims import MINIMUM_EFFECT
 from bench.analysis.comparisons import leader
 from bench.analysis.robustness import lost_leads
 from bench.analysis.self_checks import BEATEN, GRADIENT, RISES, Doubt
@@ -13,8 +14,8 @@ from bench.report.wording import listing, percent, points, score_text
 from bench.terms import EVASION, POISONING
 
 
-def answer(dataset: str, table: Sequence[Standing], budget: float) -> str:
-    """Which model is the most robust."""
+def answer(dataset: str, table: Sequence[Standing], budget: float, majority: Mapping[str, float]) -> str:
+    """Which model is the most robust. `majority` is the largest class's share of each split's test nodes."""
     cells = {s.label: s.worst[POISONING][s.worst[POISONING].rate == budget] for s in table if s.ranked[POISONING]}
     cells = {label: own for label, own in cells.items() if len(own)}
     defenses = {s.label: cells[s.label] for s in table if s.label in cells and not s.floor}
@@ -22,6 +23,12 @@ def answer(dataset: str, table: Sequence[Standing], budget: float) -> str:
     if not defenses:
         return f"{where} no model that uses edges is ranked, for want of an attack that went through it."
     text = f"{where} the most robust model is {_leader_text(cells)}"
+    guess = cells[leader(cells)].split.map(majority).astype(float).mean()
+    if max(own.test_accuracy.mean() for own in cells.values()) - guess < MINIMUM_EFFECT:
+        text = (
+            f"{where} no ranked model is a point above always guessing the majority class ({points(guess)}% accuracy). "
+            f"The highest is {_leader_text(cells)}"
+        )
     if leader(cells) not in defenses:
         text += f"; it ignores the edges, and the best that uses them is {_leader_text(defenses)}"
     unranked = listing(s.label for s in table if not s.ranked[POISONING])

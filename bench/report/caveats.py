@@ -36,9 +36,13 @@ def stale_text(study: StudyResults) -> str:
     return ""
 
 
-def _majority(study: StudyResults, dataset: str) -> Iterator[str]:
+def majority_shares(study: StudyResults, dataset: str) -> dict[str, float]:
     splits = (split for run in study.runs_on(dataset) for split in run["graphs"][dataset]["splits"].items())
-    shares = {name: about["majority"] for name, about in splits if "majority" in about}
+    return {name: about["majority"] for name, about in splits if "majority" in about}
+
+
+def _majority(study: StudyResults, dataset: str) -> Iterator[str]:
+    shares = majority_shares(study, dataset)
     cells = finished(study.cells[(study.cells.dataset == dataset) & (study.cells.seed != PICKING_SEED)])
     order = {label: place for place, label in enumerate(cells.series.unique())}
     cells = cells.assign(amount=amounts(cells), place=cells.series.map(order)).sort_values(["place", "rate"])
