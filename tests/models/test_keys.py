@@ -18,7 +18,6 @@ import json, bench
 from bench.attacks.registry import find_attack
 from bench.data.splits import find_split
 from bench.execution.jobs import AttackJob, FitJob
-from bench import sources
 from bench.models.registry import find_model
 
 graph = bench.load_graph({TINY!r})
