@@ -17,6 +17,8 @@ _LANES = 8  # the sampled product is ten times slower on widths that do not fill
 class Pattern:
     """Where a CSR matrix has entries. Its transpose is built once, on first use."""
 
+    is_fleeting = False  # made for one training step, so that its transpose would cost more than it saves
+
     def __init__(self, matrix: sp.csr_array, device: torch.device | str = "cpu") -> None:
         self.shape: tuple[int, int] = matrix.shape
         self.device = device
@@ -54,9 +56,17 @@ class Pattern:
         cut = sp.csr_array((part.data, position[part.indices], part.indptr), (len(rows), len(columns)))
         return Block(rows, columns, Pattern(cut, self.device), torch.as_tensor(part.data, device=self.device))
 
+    def thinned(self, entries: Tensor) -> "Pattern":
+        """Only these entries, which must ascend."""
+        rows, columns = self.rows.index_select(0, entries), self.columns.index_select(0, entries).cpu().numpy()
+        indptr = np.bincount(rows.cpu().numpy() + 1, minlength=self.shape[0] + 1).cumsum(dtype=np.int32)
+        thin = Pattern(sp.csr_array((columns, columns, indptr), self.shape), self.device)
+        thin.rows, thin.is_fleeting = rows, True
+        return thin
+
     def sample(self, left: Tensor, right: Tensor) -> Tensor:
         """The entries of `left @ right.T` on this pattern: [rows, k], [columns, k] → [entries]."""
-        return _SampledProduct.apply(self, left, right)
+        return _SampledProduct.apply(self, left, right) if torch.is_grad_enabled() else _sample(self, left, right)
 
     def to_values(self, left: Tensor, right: Tensor) -> Tensor | None:
         """A product's gradient to the values, where that to the whole matrix is `left @ right.T`."""
@@ -102,7 +112,14 @@ class Sparse:
             return Sparse(pattern, self.values.index_select(0, order))
 
     def take(self, rows: np.ndarray) -> "Sparse":
+        if np.array_equal(rows, np.arange(self.shape[0])):
+            return self
         return self.pattern.block(rows, np.arange(self.pattern.shape[1])).cut(self.values)
+
+    def thinned(self, keep: np.ndarray) -> "Sparse":
+        """Without the entries whose flag is false."""
+        entries = torch.as_tensor(np.flatnonzero(keep), device=self.values.device)
+        return Sparse(self.pattern.thinned(entries), self.values.index_select(0, entries))
 
     def row_sums(self) -> Tensor:
         return self.values.new_zeros(self.pattern.shape[0]).index_add(0, self.pattern.rows, self.values)
@@ -117,21 +134,31 @@ class Sparse:
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _product(self, dense, transposed=False)
 
+    def transposed_times(self, dense: Tensor) -> Tensor:
+        return _product(self, dense, transposed=True)
+
+    @cached_property
+    def _scipy(self) -> sp.csr_array:
+        return self.to_scipy()
+
+    def _multiply(self, dense: Tensor, transposed: bool) -> Tensor:
+        suits_scipy = dense.is_cpu and dense.dtype == self.values.dtype
+        if suits_scipy and transposed and self.pattern.is_fleeting:
+            return torch.from_numpy(self._scipy.T @ dense.detach().numpy())
+        matrix = self.T if transposed else self
+        if suits_scipy and dense.shape[1] == 1:  # SciPy's is faster on one column
+            return torch.from_numpy(matrix._scipy @ dense.detach().numpy())
+        # A weighted bag of embeddings is a CSR product, and up to three times faster than torch.sparse.mm.
+        pattern, sum_mode = matrix.pattern, 0
+        table, weights = dense.detach().contiguous(), matrix.values.detach()
+        return torch.embedding_bag(table, pattern.columns, pattern.indptr, False, sum_mode, False, weights, True)[0]
+
 
 def _product(matrix: Sparse, dense: Tensor, transposed: bool) -> Tensor:
     if not (torch.is_grad_enabled() and (dense.requires_grad or matrix.values.requires_grad)):
-        return _multiply(matrix.T if transposed else matrix, dense)
+        return matrix._multiply(dense, transposed)
     link = _ToValues.apply(matrix.pattern, matrix.values, [dense], transposed) if matrix.values.requires_grad else None
     return _Product.apply(matrix, link, dense, transposed)
-
-
-def _multiply(matrix: Sparse, dense: Tensor) -> Tensor:
-    if dense.shape[1] == 1 and dense.is_cpu and dense.dtype == matrix.values.dtype:  # SciPy's is faster on one column
-        return torch.from_numpy(matrix.to_scipy() @ dense.detach().numpy())
-    # A weighted bag of embeddings is a CSR product, and up to three times faster than torch.sparse.mm.
-    pattern, sum_mode = matrix.pattern, 0
-    table, weights = dense.detach().contiguous(), matrix.values.detach()
-    return torch.embedding_bag(table, pattern.columns, pattern.indptr, False, sum_mode, False, weights, True)[0]
 
 
 def _sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
@@ -150,7 +177,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, matrix: Sparse, link: Tensor | None, dense: Tensor, transposed: bool) -> Tensor:
         ctx.matrix, ctx.transposed = matrix, transposed
-        return _multiply(matrix.T if transposed else matrix, dense)
+        return matrix._multiply(dense, transposed)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None, None]:

@@ -26,7 +26,8 @@ class PublicAdam:
         self._adam.step()
 
 
-def public_multiply(matrix: sparse.Sparse, dense: Tensor) -> Tensor:
+def public_multiply(matrix: sparse.Sparse, dense: Tensor, transposed: bool) -> Tensor:
+    matrix = matrix.T if transposed else matrix
     return torch.nn.functional.embedding_bag(
         matrix.pattern.columns, dense.detach().contiguous(), matrix.pattern.indptr, mode="sum",
         per_sample_weights=matrix.values.detach(), include_last_offset=True,
@@ -39,7 +40,7 @@ def main() -> None:
     variants = {
         "As shipped": nullcontext(),
         "torch.optim.Adam": patch.object(training, "Adam", PublicAdam),
-        "torch.nn.functional.embedding_bag": patch.object(sparse, "_multiply", public_multiply),
+        "torch.nn.functional.embedding_bag": patch.object(sparse.Sparse, "_multiply", public_multiply),
     }
     seconds: dict[str, list[float]] = {name: [] for name in variants}
     bench.fit("gcn", graph)

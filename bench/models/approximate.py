@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
 _CLUSTERS_SEARCHED = 24
 _SHORTLIST = 3  # times the neighbours wanted; these are compared exactly
@@ -23,8 +25,9 @@ def approximate_neighbours(points: np.ndarray, k: int, by_product: bool = False)
     clusters.cp.seed = clusters.pq.cp.seed = _SEED
     clusters.cp.max_points_per_centroid, clusters.cp.min_points_per_centroid = 64, 1
     clusters.nprobe, index.k_factor = _CLUSTERS_SEARCHED, _SHORTLIST
-    index.train(points)
-    index.add(points)
-    values, found = index.search(points, k + 1)
+    with threadpool_limits(torch.get_num_threads()):  # a limit set before Faiss was imported does not reach it
+        index.train(points)
+        index.add(points)
+        values, found = index.search(points, k + 1)
     others = np.argsort(found == np.arange(size)[:, None], axis=1, kind="stable")[:, :k]
     return np.take_along_axis(values, others, 1), np.take_along_axis(found, others, 1)

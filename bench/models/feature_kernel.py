@@ -14,7 +14,7 @@ from bench.data.matrices import row_indices, unit_rows, with_values
 from bench.dense import as_matrix
 from bench.hashing import cached_by_content
 from bench.models.base import Cost, Fit, Model, Task
-from bench.models.neighbours import most_similar, search_remark, search_seconds
+from bench.models.neighbours import SEARCH_WIDTH, most_similar, search_remark, search_seconds
 from bench.models.params import param
 from bench.sparse import Sparse
 
@@ -101,7 +101,7 @@ class FeatureRidge(Model):
 
     def cost(self, graph: Graph) -> Cost:
         size, width = graph.n_nodes, graph.n_features
-        seconds = search_seconds(size, min(width, 256)) + size * width * (2e-8 + 3e-10 * self.k)
+        seconds = search_seconds(size, min(width, SEARCH_WIDTH)) + size * width * (2e-8 + 3e-10 * self.k)
         return Cost(0.05 + seconds, 60 * graph.n_feature_entries + size * (5000 + 80 * self.k + 4 * width))
 
 

@@ -91,7 +91,7 @@ class Convolutions(Network):
         is_narrow = isinstance(features, Dense) and features.shape[1] <= _WORTH_PROPAGATING * len(weights[1])
         if is_narrow and not (self._values.requires_grad or features.values.requires_grad):
             return torch.addmm(weights[1], self._propagated, weights[0]).relu_()
-        return (self._rows[0] @ (features @ weights[0]) + weights[1]).relu_()
+        return (self._rows[0] @ (features @ weights[0])).add_(weights[1]).relu_()
 
     def _head(self, weights: Sequence[Tensor], rows: Matrix, hidden: Tensor) -> Tensor:
         return torch.addmm(weights[3], rows @ hidden, weights[2])

@@ -17,7 +17,7 @@ from bench.models.approximate import approximate_neighbours
 from bench.sparse import Pattern
 
 _BLOCK_ENTRIES = 2_000_000
-_SEARCH_WIDTH = 256  # to which wider rows are projected for an approximate search
+SEARCH_WIDTH = 256  # to which wider rows are projected for an approximate search
 MAX_PAIRS = 20_000_000  # about 4 GB in a fit
 EXACT_NODES = 20_000
 
@@ -97,10 +97,10 @@ def _similar_exactly(rows: sp.csr_array, k: int) -> tuple[np.ndarray, np.ndarray
 
 def _similar_approximately(rows: sp.csr_array, k: int) -> tuple[np.ndarray, np.ndarray]:
     size, width = rows.shape
-    if width <= _SEARCH_WIDTH:
+    if width <= SEARCH_WIDTH:
         return approximate_neighbours(rows.toarray(), k, by_product=True)
     # The projection only draws up a longer list, on which the rows themselves are compared.
-    points = as_matrix(rows) @ principal_axes(rows, _SEARCH_WIDTH)
+    points = as_matrix(rows) @ principal_axes(rows, SEARCH_WIDTH)
     _, listed = approximate_neighbours(points.numpy(), 3 * k, by_product=True)
     products = row_products(rows, np.arange(size).repeat(3 * k), listed.ravel()).reshape(size, -1) * (listed >= 0)
     best = np.argsort(-products, axis=1, kind="stable")[:, :k]

@@ -77,10 +77,7 @@ class AllPairs:
     def structure(self, points: Tensor, width: float) -> Structure:
         kernel = _Kernel.apply(points / width)
         mixed = self._base.add(kernel, alpha=self._alpha)
-        scale = (mixed.sum(1) + 1).rsqrt()
-        normalised = mixed * scale * scale[:, None]
-        normalised.diagonal().add_(scale.square())
-        return Structure(kernel, mixed, normalised)
+        return Structure(kernel, mixed, _Normalised.apply(mixed))
 
     def smoothness(self, structure: Structure) -> Tensor:
         return structure.kernel.view(-1) @ self._gaps.view(-1) / (2 * len(self._gaps))
@@ -135,6 +132,26 @@ class _Kernel(torch.autograd.Function):
         points, kernel = ctx.saved_tensors
         weights = grad * kernel
         return weights @ points + weights.T @ points - (weights.sum(0) + weights.sum(1))[:, None] * points
+
+
+class _Normalised(torch.autograd.Function):
+    """D^-½ (Â + I) D^-½, with a third of the [n, n] temporaries that autograd would make."""
+
+    @staticmethod
+    def forward(ctx: Any, mixed: Tensor) -> Tensor:
+        scale = (mixed.sum(1) + 1).rsqrt()
+        normalised = (mixed * scale).mul_(scale[:, None])
+        normalised.diagonal().add_(scale.square())
+        ctx.save_for_backward(scale, normalised)
+        return normalised
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        scale, normalised = ctx.saved_tensors
+        products = grad * normalised
+        to_degrees = (products.sum(0) + products.sum(1)) * scale.square() / -2
+        return torch.mul(grad, scale, out=products).mul_(scale[:, None]).add_(to_degrees[:, None])
 
 
 def _gaps(rows: sp.csr_array, pairs: sp.csr_array) -> np.ndarray:

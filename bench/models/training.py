@@ -29,13 +29,15 @@ class Noise:
         """Make torch's own generator follow this stream, for modules that draw from it."""
         torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
 
+    def kept(self, count: int, rate: float) -> np.ndarray:
+        """Which of so many values dropout spares."""
+        # Sixteen raw bits a value are fifteen times cheaper than torch's Bernoulli sampler.
+        return self._rng.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count] >= int(rate * 2**16)
+
     def dropout(self, values: Tensor, rate: float) -> Tensor:
         if rate == 0:
             return values
-        # Sixteen raw bits a value are fifteen times cheaper than torch's Bernoulli sampler.
-        count = values.numel()
-        bits = self._rng.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count]
-        mask = np.multiply(bits >= int(rate * 2**16), np.float32(1 / (1 - rate)), dtype=np.float32)
+        mask = np.multiply(self.kept(values.numel(), rate), np.float32(1 / (1 - rate)), dtype=np.float32)
         return values * torch.as_tensor(mask, device=self._device).view(values.shape)
 
 
@@ -66,7 +68,7 @@ class Network:
         raise NotImplementedError
 
     def labelled_logits(self, weights: Sequence[Tensor], noise: Noise) -> tuple[Tensor, Tensor]:
-        """`train_logits`, and the validation nodes' without dropout or gradient."""
+        """`train_logits`, of which only the weights' gradient is taken, and the validation nodes' without dropout."""
         raise NotImplementedError
 
     def logits(self, weights: Sequence[Tensor]) -> Tensor:

@@ -52,7 +52,7 @@ def test_new_methods_and_other_words_invalidate_nothing_and_other_code_only_its_
     replace("bench/models/training.py", "Try a lower learning rate", "Lower the learning rate")
     replace("bench/models/gcn.py", "Two graph convolutions", "A pair of graph convolutions")
     assert keys() == before
-    replace("bench/models/gat.py", "ends, 0.2", "ends, 0.3")
+    replace("bench/models/attention.py", "_SLOPE = 0.2", "_SLOPE = 0.3")
     replace("bench/attacks/surrogate.py", "16, 100", "16, 101")
     assert [name for name, key in keys().items() if key != before[name]] == ["gat", "metattack"]
 
