@@ -54,7 +54,7 @@ class _Aside(ThreadPoolExecutor):
 
 
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
-    from bench.report.build import find_metric, write_report  # `attack` and `tune` are spared Matplotlib's imports
+    from bench.report.build import Sections, find_metric, write_report  # spares `attack` Matplotlib's imports
     from bench.report.set_aside import notices
 
     metric = find_metric(setup.metric)
@@ -66,9 +66,10 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
             return Summary(session.out, estimate=expected)
         store, runner = session.store, session.runner
         known = notices(current_results(store))
+        report_on = partial(write_report, out=session.out, metric=metric, made=Sections())
 
         def report_so_far(results: Results) -> None:
-            write_report(results, session.out, metric)
+            report_on(results)
             session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
 
         try:
@@ -81,7 +82,7 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")
             aside.shutdown()
-            if report := write_report(current_results(store), session.out, metric):
+            if report := report_on(current_results(store)):
                 session.messages.say(f"Report so far: {report.page}")
             raise
         session.pool.close()
@@ -95,7 +96,7 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         )
         tables = [each.table for each in asked]
         table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
-        report = write_report(results, session.out, metric)
+        report = report_on(results)
         return Summary(session.out, table, list(runner.failures.values()), runner.fits_done, report)
 
 

@@ -43,6 +43,19 @@ class Report:
     claims: list[Claim]
 
 
+class Sections:
+    """Makes a study's section again only if its results or colours have changed, for a report that grows."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, tuple[object, pd.DataFrame, Section]] = {}
+
+    def of(self, study: StudyResults, palette: Palette) -> Section:
+        setting, before = (study.runs, study.metric, palette.of(study)), self._made.get(study.name)
+        if not (before and before[0] == setting and before[1].equals(study.cells)):
+            self._made[study.name] = setting, study.cells, _section(study, palette)
+        return self._made[study.name][2]
+
+
 def find_metric(given: str) -> str:
     names = {plain(name): name for name in METRICS} | {"acc": "accuracy", "f1": "macro-f1", "auc": "roc-auc"}
     if plain(given) not in names:
@@ -50,13 +63,15 @@ def find_metric(given: str) -> str:
     return names[plain(given)]
 
 
-def write_report(results: Results, out: Path, metric: str = "accuracy", as_math: bool = False) -> Report | None:
+def write_report(
+    results: Results, out: Path, metric: str = "accuracy", as_math: bool = False, made: Sections | None = None
+) -> Report | None:
     """None if the store holds no study yet."""
     if not (studies := [replace(study, metric=metric) for study in results.studies]):
         return None
     write(out / "results.csv", csv_text(pd.concat(study.table for study in studies)))
-    palette, claims = Palette(studies), judge_claims(studies)
-    sections = {study.name: _section(study, palette) for study in studies}
+    palette, claims, made = Palette(studies), judge_claims(studies), made or Sections()
+    sections = {study.name: made.of(study, palette) for study in studies}
     shown = {name: section for name, section in sections.items() if section.blocks or section.parts}
     findings = _opening(list(shown.values()), bool(claims))
     opening = Section("findings", "Findings", findings=[text for text, _ in findings])
