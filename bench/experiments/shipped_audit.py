@@ -37,12 +37,13 @@ class ShippedAudit:
         self._arrays = unpack(path.read_bytes())
         self._index = json.loads(self._arrays["index"].tobytes())
         self.seeds: int = self._index["seeds"]
+        self.outdated: Sequence[str] = ()  # attacks whose flips are withheld, such as prbcd-gat, to be made anew
 
     def covers(self, model: Method[Model], rates: Sequence[float]) -> bool:
         return _model_key(model) in self._index["models"] and set(rates) <= set(self._index["rates"])
 
     def attack(self, job: AttackJob) -> AttackResult | None:
-        if not (entry := self._index["attacks"].get(_attack_key(job))):
+        if job.name in self.outdated or not (entry := self._index["attacks"].get(_attack_key(job))):
             return None
         keys = self._arrays["flips"][slice(*entry["flips"])].astype(np.int64).cumsum()
         values = self._arrays["values"][slice(*entry["values"])] if "values" in entry else ()

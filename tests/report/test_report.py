@@ -19,7 +19,7 @@ from bench import workflow
 from bench.cli.main import main
 from bench.experiments.overrides import Overrides, apply_overrides, custom_study
 from bench.experiments.session import Setup
-from bench.report import drawing
+from bench.report import build, drawing
 from tests.helpers import TINY, latex_faults, model_file, results
 
 NAMES = ["<b>x</b>", "a_b&c%", "$x", "$x^$", "=1+1", "../x", "_[x]\\{", "β≥é图"]
@@ -207,6 +207,16 @@ def test_only_changed_or_lost_figures_are_drawn_again(full, cli, monkeypatch):
     (full / "figures/tau.pdf").unlink()
     cli("report --out", full)
     assert drawn == ["tau"] and (full / "index.html").read_bytes() == before
+
+
+def test_a_growing_report_makes_each_section_once_and_equals_a_fresh_one(cli, monkeypatch):
+    made, section = [], build._section
+    monkeypatch.setattr(build, "_section", lambda study, palette: made.append(study.name) or section(study, palette))
+    cli(f"run --study tau,ablation --quick --dataset {TINY} --attack dice --set rounds=2 --jobs 0")
+    assert made == ["tau", "ablation"]
+    grown = Path("reports/latest/index.html").read_bytes()
+    cli("report")
+    assert Path("reports/latest/index.html").read_bytes() == grown
 
 
 def test_a_small_run_has_no_empty_sections(cli):
