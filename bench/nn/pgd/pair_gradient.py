@@ -20,6 +20,7 @@ from bench.nn.sparse import Block, Pattern, Sparse
 
 Objective = Callable[[Edges], Tensor]
 _FACTOR_ENTRIES = 4_000_000  # held before they are multiplied out
+_ROWS_IN_CACHE = 64  # a whole transpose would wait for memory at every entry
 
 
 def symmetric(keys: np.ndarray, values: np.ndarray, size: int) -> sp.csr_array:
@@ -61,9 +62,17 @@ def for_all_pairs(objective: Objective, graph: sp.csr_array, device: str = "cpu"
     """`by_factors` as an [n, n] array, still to be multiplied by the defense's scale. For small graphs."""
     tape = _Tape(None, device)
     tape.run(objective, graph)
-    scale, shift = (torch.as_tensor(array, device=device) for array in tape.chain(tape.total.cpu().numpy()))
-    both_ways = tape.total.T.contiguous().add_(tape.total)
-    return both_ways.mul_(scale).mul_(scale[:, None]).add_(shift).add_(shift[:, None]).cpu().numpy()
+    total = tape.total.cpu().numpy()
+    scale, shift = tape.chain(total)
+    gradient = np.empty_like(total)
+    for start in range(0, len(total), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        block = np.add(total[rows], total[:, rows].copy().T, out=gradient[rows])
+        block *= scale
+        block *= scale[rows, None]
+        block += shift
+        block += shift[rows, None]
+    return gradient
 
 
 class _Tape:
