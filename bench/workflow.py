@@ -74,6 +74,7 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         if asked_metric:
             remember_metric(session.out, asked_metric)
         store, runner = session.store, session.runner
+        runner.expect(fit_jobs)
         known = notices(current_results(store))
         report_on = partial(write_report, out=session.out, metric=metric, cache=SectionCache())
 

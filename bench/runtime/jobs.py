@@ -37,6 +37,7 @@ class FitJob:
     diagnostics: bool = False
     export: bool = False
     stage: str = POISONING
+    peak_memory: bool = False  # measuring it slows the fit
 
     @property
     def evades(self) -> bool:
@@ -69,7 +70,7 @@ class FitJob:
         load = self.model.loader()
         shared = (self.attacked.features_on(self.graph), self.attacked, load, self.seed, self.device)
         if not self.evades:
-            measuring = () if self.seed else (with_peak_memory, load)  # only for seed 0, as it slows the fit
+            measuring = (with_peak_memory, load) if self.peak_memory else ()
             return (*measuring, run_fit, *shared, self.diagnostics, self.export)
         clean = Attacked("", 0, self.graph.adjacency, self.attacked.split, threat_model=self.attacked.threat_model)
         return (run_evasion, *shared, self.export, dataclasses.replace(self, attacked=clean).key)

@@ -34,6 +34,11 @@ class Runner:
         self._store, self._pool, self._messages, self._timeout = store, pool, messages, timeout
         self.failures: dict[str, str] = {}  # by key; not tried again until the next command
         self.fits_done = 0
+        self._diagnosed_later: set[str] = set()
+
+    def expect(self, jobs: Iterable[FitJob]) -> None:
+        """A fit that any of these wants diagnostics of gets them when it is first trained, and is not trained twice."""
+        self._diagnosed_later |= {job.key for job in jobs if job.diagnostics}
 
     def to_do(self, jobs: Iterable[FitJob]) -> list[FitJob]:
         unique = {job.key: job for job in jobs if job.key not in self.failures}
@@ -56,7 +61,10 @@ class Runner:
             advance(1)
             return True
 
-        self._run_all(self.to_do(jobs), FitJob.call, finish, self._timeout)
+        def call(job: FitJob) -> Call:
+            return dataclasses.replace(job, diagnostics=job.diagnostics or job.key in self._diagnosed_later).call()
+
+        self._run_all(self.to_do(jobs), call, finish, self._timeout)
 
     def stored(self, job: AttackJob) -> AttackResult:
         """How far the store has this attack."""

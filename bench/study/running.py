@@ -60,7 +60,10 @@ def plan_fits(
     for point in variant.points:
         model = variant.model.with_params(point)
         for seed in seeds:
-            job = FitJob(graph, attacked, model, seed, setup.device, diagnostics, setup.export, scenario.stage)
+            peak_memory = seed == 0 and not point  # all that a comparison's table of costs needs
+            job = FitJob(
+                graph, attacked, model, seed, setup.device, diagnostics, setup.export, scenario.stage, peak_memory
+            )
             yield PlannedFit(variant, scenario, point, job)
 
 

@@ -73,7 +73,8 @@ def test_the_sparse_loss_gradients_and_step_equal_the_dense_formulas(task, setti
     variables, support = [network.M, a, *weights], network.support(task.features, task.adjacency)
     metric = MetricUpdate(network, x, Nodes(task.train), torch.tensor(task.labels[task.train]))
 
-    error, smoothness, alignment = metric.terms(network.learned_graph(support))
+    graph = network.learned_graph(support)
+    error, smoothness, alignment = metric.error(graph), metric.smoothness(graph), metric.alignment(graph)
     actual = error + 0.3 * smoothness + 0.15 * a.abs().sum() + 0.2 * alignment
     expected = dense_loss(model, task, network.M, a, weights, start)
     assert actual.item() == pytest.approx(expected.item(), rel=1e-9)
@@ -106,7 +107,8 @@ def trained(model, task):
             constant = network.learned_graph(support)
         trainer.train(x, constant, model.gcn_steps)
         metric.step(network.learned_graph(support))
-    _, smoothness, alignment = metric.terms(network.learned_graph(support))
+    graph = network.learned_graph(support)
+    smoothness, alignment = metric.smoothness(graph), metric.alignment(graph)
     a = network.a.detach()
     return a.numpy(), {"theta1": smoothness.item(), "theta2": a.abs().sum().item(), "theta3": alignment.item()}
 

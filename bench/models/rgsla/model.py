@@ -244,19 +244,26 @@ class MetricUpdate:
         self._optimiser = Adam([network.M], network.settings.metric_lr)
         self._alignment = Alignment()
 
-    def terms(self, graph: LearnedGraph) -> tuple[Tensor, Tensor, Tensor]:
-        """L_gnn without dropout, tr(Xᵀ(D̃ − Ã)X) / n, and L_align = ‖ÂX‖₂ / √n."""
-        logits = self._network.gcn.eval()(self._x, graph, self._nodes)
-        alignment = self._alignment(graph.mixed, graph.support.inputs)
-        return cross_entropy(logits, self._labels), graph.support.smoothness(graph.learned), alignment
+    def error(self, graph: LearnedGraph) -> Tensor:
+        """L_gnn, without dropout."""
+        return cross_entropy(self._network.gcn.eval()(self._x, graph, self._nodes), self._labels)
+
+    def smoothness(self, graph: LearnedGraph) -> Tensor:
+        """tr(Xᵀ(D̃ − Ã)X) / n."""
+        return graph.support.smoothness(graph.learned)
+
+    def alignment(self, graph: LearnedGraph) -> Tensor:
+        """L_align = ‖ÂX‖₂ / √n."""
+        return self._alignment(graph.mixed, graph.support.inputs)
 
     def step(self, graph: LearnedGraph) -> None:
         network, settings = self._network, self._network.settings
         network.gcn.requires_grad_(False)
-        error, smoothness, alignment = self.terms(graph)
+        loss = self.error(graph) + settings.theta1 * self.smoothness(graph)
         network.gcn.requires_grad_(True)
-        loss = finite(error + settings.theta1 * smoothness + settings.theta3 * alignment)
-        grad_M, grad_a = torch.autograd.grad(loss, [network.M, network.a])
+        if settings.theta3:  # its power iteration is a large part of a fit
+            loss = loss + settings.theta3 * self.alignment(graph)
+        grad_M, grad_a = torch.autograd.grad(finite(loss), [network.M, network.a])
         self._optimiser.step([grad_M])  # line 8, with Adam
         with torch.no_grad():  # line 9: a gradient step, then the proximal step of θ2 ‖a‖₁
             network.a.copy_(softshrink(network.a - settings.a_step * grad_a, settings.a_step * settings.theta2))
