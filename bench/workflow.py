@@ -68,7 +68,8 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         # All studies are planned first, so that bad input shows before any work.
         plans = [(Audit if study.kind == "audit" else Plan)(session, study) for study in studies]
         fit_jobs = [job for plan in plans for job in plan.fit_jobs]
-        expected = estimate(session, fit_jobs, [job for plan in plans for job in plan.attack_jobs])
+        attack_jobs = [job for plan in plans for job in plan.attack_jobs]
+        expected = estimate(session, fit_jobs, attack_jobs, sections=len(plans))
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
         if asked_metric:

@@ -12,6 +12,7 @@ from bench.core.task import Task
 from bench.data.datasets.catalogue import load_graph
 from bench.data.splits.choosing import find_split
 from bench.report.render import drawing
+from bench.study import estimates
 from tests.helpers import TINY
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
@@ -42,6 +43,12 @@ def offline(monkeypatch, tmp_path, closed_port):
     monkeypatch.setenv("BENCH_MIRROR", f"http://127.0.0.1:{closed_port}")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def usual_machine(monkeypatch):
+    """No estimate in a test depends on the clock."""
+    monkeypatch.setattr(estimates, "machine_slowness", lambda: 1.0)
 
 
 @pytest.fixture

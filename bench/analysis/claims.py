@@ -8,6 +8,7 @@ import pandas as pd
 
 from bench.analysis.intervals import Effect, paired, per_node
 from bench.analysis.sweeps import optimum_trend, validation_means, value_of
+from bench.core.terms import NO_POINT
 
 SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED = ("supported", "not supported", "inconclusive", "not tested")
 MINIMUM_EFFECT = 0.01
@@ -58,7 +59,7 @@ def check_claim(claim: dict[str, Any], rows: pd.DataFrame, quick: bool = False) 
         ]
     else:
         checks = [_check(test, rows, set(rows.rate) if quick else None) for test in claim["tests"]]
-    if quick and (rows.point != "{}").any():
+    if quick and (rows.point != NO_POINT).any():
         return [replace(check, verdict=INCONCLUSIVE) if check.effect else check for check in checks]
     return checks
 

@@ -9,6 +9,7 @@ PUBLISHED = "metattack-published"
 PUBLISHED_NETTACK = "nettack-published"
 EDGES, FEATURES = "edges", "features"  # what an attack changes
 TEST_NODES, TARGETS, EITHER = "test nodes", "targets", "either"  # what is scored after it
+NO_POINT = "{}"  # the `point` of a fit in which no parameter is varied
 METRICS = {"accuracy": "accuracy", "macro-f1": "macro-F1", "roc-auc": "ROC-AUC"}  # as typed, and as written
 
 

@@ -20,6 +20,7 @@ class Table:
     legend: str = ""  # the part of its caption that explains signs in the cells
     grouped_by: int = 0  # LaTeX sets a gap where one of this many leading columns changes
     literal: bool = False  # it holds commands, paths or hashes, which must stay as they are
+    anchors: Sequence[str] = ()  # one for each row, if numbers elsewhere link to the rows
 
     @classmethod
     def of_records(cls, name: str, caption: str, records: Sequence[dict[str, Any]], **options: Any) -> "Table":

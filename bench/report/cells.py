@@ -27,6 +27,7 @@ class Number:
     signs: str = ""  # such as †, which the table's legend explains
     mark: str = ""  # BEST or TIED
     why_missing: str = ""  # shown in place of the dash, such as "failed"
+    link: str = ""  # on the page, the anchor of the row that explains it
 
     @property
     def is_missing(self) -> bool:

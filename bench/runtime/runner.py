@@ -155,6 +155,6 @@ class Runner:
     def _say_if_overdue(self, job: FitJob | AttackJob, seconds: float) -> None:
         if self._timeout or seconds < _OVERDUE_SECONDS:
             return
-        expected = job.cost.seconds * (self._store.slowness(job.setting) if isinstance(job, FitJob) else 1)
-        if seconds > _OVERDUE_FACTOR * expected:
+        slowness = self._store.slowness(job.setting) if isinstance(job, FitJob) else None
+        if seconds > _OVERDUE_FACTOR * job.cost.seconds * (slowness or 1):
             self._messages.say(f"Still running, long past its estimate: {job}. If it hangs, --timeout sets a limit.")

@@ -105,12 +105,12 @@ class Store:
                    DO UPDATE SET seconds = seconds + excluded.seconds, expected = expected + excluded.expected"""
         self._db.execute(query, (*setting, seconds, expected))  # committed with its fit
 
-    def slowness(self, setting: tuple[str, str, str, str]) -> float:
-        """Measured over expected time, in this model's most similar fits; 1 if it has none."""
+    def slowness(self, setting: tuple[str, str, str, str]) -> float | None:
+        """Measured over expected time, in this model's most similar fits, if it has any."""
         query = """SELECT total(seconds) / total(expected), graph = ?2, code = ?3, params = ?4
                    FROM timings WHERE model = ?1 GROUP BY 2, 3, 4 ORDER BY 2 DESC, 3 DESC, 4 DESC"""
         row = self._db.execute(query, setting).fetchone()
-        return (row and row[0]) or 1
+        return row[0] if row else None
 
     def attack(self, key: str) -> AttackResult | None:
         query = f"SELECT flips, served, done, state, warnings, moved, remark FROM attacks WHERE key = ? AND {SOUND}"

@@ -13,10 +13,12 @@ from bench.models.gcn import GCN
 from bench.runtime.jobs import AttackJob, FitJob
 from bench.runtime.messages import duration
 from bench.runtime.runner import WORKER_BYTES
+from bench.study.machine_speed import machine_slowness
 from bench.study.session import Session
 
 MAX_FITS = 200_000
-_WORTH_SAYING, _WORTH_WARNING = 60, 3600  # seconds
+_WORTH_MEASURING, _WORTH_SAYING, _WORTH_WARNING = 30, 60, 3600  # seconds
+_SECTION_SECONDS = 2.5  # for the statistics and figures of one study
 
 
 def check_count(fits: int) -> None:
@@ -44,8 +46,13 @@ class Estimate:
         )
 
 
-def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJob], repeats: float = 1) -> Estimate:
-    """Refuses a job that cannot fit in memory, and warns before long work. Each fit counts `repeats` times."""
+def estimate(
+    session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJob], repeats: float = 1, sections: int = 0
+) -> Estimate:
+    """Refuses a job that cannot fit in memory, and warns before long work.
+
+    Each fit counts `repeats` times, and the report gets so many new `sections`.
+    """
     unique = {job.key: job for job in fits}
     check_count(round(len(unique) * repeats))
     waiting = session.runner.to_do(unique.values()) if repeats == 1 else list(unique.values())
@@ -53,6 +60,8 @@ def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJ
     seconds = defaultdict[str, float](float)
     slowest, slowness = 0.0, cache(session.store.slowness)
     jobs: list[FitJob | AttackJob] = [*waiting, *longest]
+    is_short = repeats * sum(job.cost.seconds for job in jobs) < _WORTH_MEASURING
+    machine = 1.0 if is_short else machine_slowness()
     too_long: AttackJob | None = None
     for job in jobs:
         cost = job.cost
@@ -62,20 +71,21 @@ def estimate(session: Session, fits: Iterable[FitJob], attacks: Iterable[AttackJ
                 f"Slurm job has {session.pool.memory / 1e9:.1f} GB. {cost.way_out}{_other_attack(session, job)}"
             )
         if isinstance(job, FitJob):
-            one = cost.seconds * slowness(job.setting)
+            one = cost.seconds * (slowness(job.setting) or machine)
             seconds[job.model.name] += one * repeats
         else:
             hint = ", which --flips-per-step shortens" if "flips_per_step" in job.attack.instance.params else ""
-            one = cost.seconds * (1 - session.runner.stored(job).progress.done)
+            one = cost.seconds * machine * (1 - session.runner.stored(job).progress.done)
             seconds[job.attack.name + hint] += one
             too_long = job if one > max(slowest, _WORTH_WARNING) else too_long
         slowest = max(slowest, one)
     workers = session.pool.size
+    drawing = machine * _SECTION_SECONDS * sections if jobs else 0
     result = Estimate(
         round(len(waiting) * repeats),
         len(unique) - len(waiting),
         len(longest),
-        max(slowest, sum(seconds.values()) / workers),
+        max(slowest, sum(seconds.values()) / workers) + drawing,
         workers,
         _other_attack(session, too_long),
     )

@@ -105,6 +105,7 @@ def test_the_answer_names_its_ties_and_never_a_model_that_was_not_attacked():
     assert "knows the model and the test labels" in said
     assert "a stays longest ahead of the edge-free baseline (mlp, 70.0%): its break-even budget is 8.3% of" in said
     assert "That of b is 2.5% of" in said and "That of secret is beyond 15%, not ranked" in said
+    assert "It is 2.5% for b" in break_even_text("g", [attacker], users_models=())
 
 
 def test_the_answer_calls_no_model_robust_that_a_constant_guess_matches():
@@ -172,7 +173,7 @@ def test_the_worst_case_has_one_meaning(seed):
     row, own = attacker.board[1], rows[rows.variant == "a"]
     means = own[own.seed != PICKING_SEED].groupby(["stage", "attack", "rate"]).score.mean().reset_index()
     lowest = {}
-    for _, stage, budget, worst, attack, knew, picking in causes_table("t", [attacker], rows, ()).rows:
+    for _, stage, budget, worst, attack, knew, _, picking in causes_table("t", [attacker], rows, ()).rows:
         within = f"rate <= {budget.value / 100} and (stage == '{stage}' or rate == 0)"
         lowest[stage, budget.value] = means.query(within).score.min()
         assert worst.value == pytest.approx(100 * lowest[stage, budget.value])

@@ -148,6 +148,20 @@ def test_an_audits_pairs_are_the_differences_of_its_worst_cases(full):
 
 
 @pytest.mark.figures
+def test_a_worst_case_links_to_the_row_with_its_attack(full):
+    page = (full / "index.html").read_text("utf-8")
+    rows = re.findall(r'<tr id="(cause-\w+)">(.*?)</tr>', page, re.S)
+    assert len(dict(rows)) == len(rows) and all('"That attack knew"' in row and '"Warnings"' in row for _, row in rows)
+    links = re.findall(r'data-label="([^"]+)"[^>]*><a href="#(cause-\w+)">(.*?)</a>', page)
+    assert "Worst case" in {column for column, _, _ in links}
+    for column, anchor, figure in links:
+        assert figure in dict(rows)[anchor] or column.startswith("Break-even")
+
+
+def test_the_attack_on_the_features_has_its_own_finding(full):
+    assert "when an attack leaves the edges alone and changes 5% of the feature" in Page(full / "index.html").text
+
+
 def test_every_figure_fits_a_page_with_its_caption(drawn):
     assert (drawn / "figures/comparison.1col.pdf").exists()
     assert not [path.name for path in drawn.glob("figures/*.pdf") if not fits_a_page(path.read_bytes())]

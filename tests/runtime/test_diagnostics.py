@@ -4,6 +4,10 @@ import scipy.sparse as sp
 
 import bench
 from bench.runtime.diagnostics import diagnose, same_label_ratio
+from bench.study.definition import make_study
+from bench.study.session import Setup
+from bench.workflow import run_studies
+from tests.helpers import TINY
 
 
 def test_the_same_label_ratio_by_hand():
@@ -33,3 +37,10 @@ def test_diagnostics_equal_their_dense_formulas(graph):
         "added": (mixed > 0) & (observed == 0),
     }.items():
         assert found[f"{kind}_weight"] / found[f"{kind}_edges"] == pytest.approx(mixed[edges].mean(), rel=1e-4)
+
+
+def test_a_fit_that_a_later_study_describes_is_trained_once():
+    fields = {"datasets": [TINY], "models": [{"model": "gcn", "set": {"epochs": 2}}], "rates": [0], "seeds": 2}
+    studies = [make_study(fields | {"name": kind, "kind": kind}) for kind in ("comparison", "structure")]
+    summary = run_studies(studies, Setup(jobs=0))
+    assert summary.fits_trained == 2 and summary.report.sections["structure"].blocks

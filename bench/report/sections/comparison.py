@@ -109,6 +109,8 @@ def _add_panel(
     for label, own in top.groupby("variant", sort=False):
         if note := variants[label].get("note"):
             sentences.append(f"{note}, {variants[label]['model']} scores {points(mean_score(own))}%.")
+        elif label not in set(compared.variant):
+            sentences.append(f"The variant “{label}” scores {points(mean_score(own))}%.")
     if sentences and not study["published"]:
         section.findings.append(" ".join(sentences))
 

@@ -6,20 +6,21 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.sweeps import spread_and_noise
+from bench.core.terms import NO_POINT
 from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import Number
 from bench.report.render import plots
 from bench.report.render.styles import Palette
 from bench.report.sections.common.conditions import place_text
 from bench.report.sections.tuning.trials import defaults_label
-from bench.report.wording import finished, points, seeds_text, setting_text, value_text, with_panels
+from bench.report.wording import finished, params_text, points, seeds_text, setting_text, value_text, with_panels
 from bench.store.results import StudyResults
 
 
 def importance(section: Section, study: StudyResults, palette: Palette) -> None:
     done = finished(with_panels(study.rows, by_rate=True))
     drawn = []
-    swept = done[done.point != "{}"]
+    swept = done[done.point != NO_POINT]
     for (panel, label), group in swept.groupby(["panel", "variant"], sort=False):
         varied = study.merged("variants")[label]["varied"]
         entry = _stored_importances(study, group.iloc[0])
@@ -32,7 +33,7 @@ def importance(section: Section, study: StudyResults, palette: Palette) -> None:
         drawn += [(title, spec["symbol"], 100 * shares[name]) for name, spec in varied.items() if name in shares]
         defaults = done[(done.panel == panel) & (done.variant == defaults_label(study, str(label)))]
         spread, noise = spread_and_noise(group, defaults)
-        place = f"{place_text(group)}, in {label}"
+        place = f"{place_text(group)}, across settings of {label} with {params_text(group)} for the rest"
         _add_finding_or_warning(section, place, spread, noise, varied, shares)
     if not drawn:
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from bench.report.blocks import Section
 
 _PARAMETERS = "Which parameters matter, and how should they be set?"
-_OTHER = "What else was found?"
+_OTHER = "What else does this report show?"
 # By kind of study, in the order of the page.
 _QUESTIONS = {
     "comparison": "Which model is the most accurate under attack?",

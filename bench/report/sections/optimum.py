@@ -4,17 +4,19 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.sweeps import best_point, optimum_trend, resampled_optima, value_of
+from bench.core.terms import NO_POINT
 from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import effect_cell, parameter_cell, percent_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
-from bench.report.sections.common.conditions import conditions_text
+from bench.report.sections.common.conditions import place_text
 from bench.report.sections.common.marks import TuningSigns
 from bench.report.sections.common.score_tables import score_cell
 from bench.report.wording import (
     RATE_AXIS,
     finished,
     metric_of,
+    params_text,
     percent,
     seeds_text,
     setting_text,
@@ -26,7 +28,7 @@ from bench.store.results import StudyResults
 
 def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
     done = finished(with_panels(study.scored))
-    is_swept_number = [point != "{}" and not isinstance(value_of(point), str) for point in done.point]
+    is_swept_number = [point != NO_POINT and not isinstance(value_of(point), str) for point in done.point]
     done = done[is_swept_number]
     signs = TuningSigns(done)
     drawn, body = [], []
@@ -43,8 +45,9 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
             change = effect_cell(trend, in_points=False)
             first, last = (_best_at(group, rate) for rate in (group.rate.min(), group.rate.max()))
             section.findings.append(
-                f"{conditions_text(group)} otherwise, the best {symbol} is {first} and {last}. A straight line that is "
-                f"fitted through the best values of all rates changes by {change} between these two."
+                f"On {place_text(group)}, the best {symbol} of {label} is {first} and {last}, with "
+                f"{params_text(group)} for the rest. A straight line that is fitted through the best values of all "
+                f"rates changes by {change} between these two."
             )
     if not drawn:
         return

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bench.analysis.leaderboard import made_for
-from bench.core.terms import EVASION, FEATURES, METRICS, PICKING_SEED, POISONING, PUBLISHED
+from bench.core.terms import EVASION, FEATURES, METRICS, NO_POINT, PICKING_SEED, POISONING, PUBLISHED
 from bench.report.blocks import Section, Table
 from bench.report.sections.common.glossary import PUBLISHED_ATTACKS, file_text
 from bench.report.shortfall import shortfall_text
@@ -72,7 +72,7 @@ def _tuning_text(done: pd.DataFrame) -> str:
     if untuned := listing(done.variant[done.params_source == "default"]):
         where = f" in all or some runs of {untuned}" if sources else ""
         text += f"Default hyperparameters were used{where}. "
-    if (done.point != "{}").any():
+    if (done.point != NO_POINT).any():
         text += "That holds for the hyperparameters that the study does not vary. "
     return text
 

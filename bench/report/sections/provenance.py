@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from bench.core.terms import NO_POINT
 from bench.report.blocks import Section, Table
 from bench.report.wording import amount_text, listing, percent, value_text
 from bench.store.results import StudyResults
@@ -57,11 +58,11 @@ def _runs_table(studies: Sequence[StudyResults]) -> Table:
 
 def _parameters_table(studies: Sequence[StudyResults]) -> Table:
     body = []
-    fixed = pd.concat(study.rows[study.rows.point == "{}"] for study in studies)
+    fixed = pd.concat(study.rows[study.rows.point == NO_POINT] for study in studies)
     for _, same in fixed.groupby(["dataset", "variant", "code", "params_source", "params"], sort=False):
         body.append(_parameters_row(same.iloc[0], sorted(set(same.rate))))
     for study in studies:
-        swept = study.rows[study.rows.point != "{}"].drop_duplicates(["dataset", "variant", "rate"])
+        swept = study.rows[study.rows.point != NO_POINT].drop_duplicates(["dataset", "variant", "rate"])
         body += [_parameters_row(row, [row.rate]) for _, row in swept.iterrows()]
     caption = "The code and the parameters of every model, and where those came from."
     header = ["Data set", "Model", "Code", "Rates", "Source", "Parameters"]

@@ -15,7 +15,7 @@ from bench.report.cells import BEST, TIED, parameter_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
 from bench.report.render.tuning_plots import marked_curves
-from bench.report.sections.common.conditions import conditions_text
+from bench.report.sections.common.conditions import place_text
 from bench.report.sections.common.curves import independent_runs, means, pooling_text
 from bench.report.sections.common.held_parameters import held_differently, moved_together, usual_values
 from bench.report.sections.common.pooling import pools
@@ -199,20 +199,29 @@ def _table(name: str, where: str, rows: pd.DataFrame, varied: dict[str, Any], go
 
 
 def _finding(done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]) -> str:
-    best = best_point(done)
+    best, label = best_point(done), done.variant.iloc[0]
     score = f"{points(mean_score(done[done.point == best]))}%"
     if metric_of(done) != "accuracy":
         score += f" {metric_of(done)}"
-    text = f"{conditions_text(done)} otherwise, {point_text(best, varied)} is best on validation"
-    text += f" for {done.variant.iloc[0]} and scores {score} on test"
+    text = f"On {place_text(done)}, {point_text(best, varied)} is best on validation and scores {score} on test"
     if (splits := done.split.nunique()) > 1:
         text += f", over {splits} splits"
-    if len(good) == 1:
-        return f"{text}; no other value is as good."
-    if len(varied) > 1:
-        return f"{text}; {len(good)} of the {len(order)} settings are as good within noise."
-    values = [value_text(value_of(point)) for point in good]
+    model = label if label == done.model.iloc[0] else f"“{label}”"
+    return f"{text}; {_as_good_text(best, good, order)}. This is for {model}, with {params_text(done)} for the rest."
+
+
+def _as_good_text(best: str, good: list[str], order: list[str]) -> str:
+    others = [point for point in good if point != best]
+    if not others:
+        return "no other value is as good"
+    if len(json.loads(best)) > 1:
+        return f"within noise, {len(others)} of the other {len(order) - 1} settings {_are(others)} as good"
     are_neighbours = order.index(good[-1]) - order.index(good[0]) == len(good) - 1
-    is_range = are_neighbours and len(good) > 2 and not isinstance(value_of(good[0]), str)
-    equals = f"{values[0]} to {values[-1]}" if is_range else listing(values)
-    return f"{text}; within noise, {equals} are as good."
+    if are_neighbours and len(good) > 2 and not isinstance(value_of(best), str):
+        first, last = (value_text(value_of(point)) for point in (good[0], good[-1]))
+        return f"within noise, all values from {first} to {last} are as good"
+    return f"within noise, {listing(value_text(value_of(point)) for point in others)} {_are(others)} as good"
+
+
+def _are(subjects: list[str]) -> str:
+    return "is" if len(subjects) == 1 else "are"

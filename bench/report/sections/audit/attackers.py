@@ -8,6 +8,7 @@ import pandas as pd
 
 from bench.analysis.leaderboard import LeaderboardRow, leaderboard
 from bench.analysis.robustness import EITHER_STAGE
+from bench.core.hashing import digest
 from bench.core.terms import EVASION, POISONING, PUBLISHED
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 from bench.report.wording import listing, percent
@@ -23,6 +24,7 @@ class Attacker:
     attacks: Sequence[dict[str, Any]]  # the entries of its attacked graphs
     threat_model: ThreatModel = DEFAULT_THREAT_MODEL
     name: str = "attacker"
+    audit: str = ""  # the name of its study and graph, which tells it from the other attackers of a page
 
     @property
     def stages(self) -> list[str]:
@@ -54,6 +56,16 @@ class Attacker:
                 causes.append(f"{row.attack} at {percent(row.cause_rate)}")
         return listing(causes) or "–"
 
+    def anchor(self, row: LeaderboardRow, budget: float, stage: str = EITHER_STAGE) -> str:
+        """Of this worst case's row in the table of causes. Empty if it has none."""
+        worst = row.worst_at(budget, stage)
+        if row.edge_free or not budget or not len(worst):
+            return ""
+        if stage == EITHER_STAGE:
+            scores = pd.Series({each: row.worst_at(budget, each).score.mean() for each in self.stages})
+            stage = str(scores.idxmin())
+        return f"cause-{digest(self.audit, self.name, row.label, stage, float(budget))[:12]}"
+
     def knew(self, worst: pd.DataFrame) -> str:
         """What the attack behind a worst case knew."""
         entries: Mapping[str, dict[str, Any]] = {entry["attack"]: entry for entry in self.attacks}
@@ -62,21 +74,23 @@ class Attacker:
         return "; ".join(dict.fromkeys(texts)) or "–"
 
 
-def find_attackers(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict[str, Any]]) -> list[Attacker]:
+def find_attackers(
+    rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict[str, Any]], audit: str = ""
+) -> list[Attacker]:
     """The strongest may use every attack. One follows for each narrower threat model that has an aimed attack."""
     if not (board := leaderboard(rows, variants, attacks)):
         return []
     widest = _widest_threat_model(rows)
     is_aimed = rows.attack.isin([entry["attack"] for entry in attacks if entry.get("aimed_at")])
     narrower = rows.threat_model[is_aimed & (rows.threat_model != str(widest))].unique()
-    attackers = [Attacker(board, attacks, widest, "strongest attacker" if len(narrower) else "attacker")]
+    attackers = [Attacker(board, attacks, widest, "strongest attacker" if len(narrower) else "attacker", audit)]
     is_unaffected = (rows.rate == 0) | rows.variant.isin([row.label for row in board if row.edge_free])
     for words in narrower:
         own = rows[rows.threat_model == words]
         own_attacks = [entry for entry in attacks if entry["attack"] in set(own.attack)]
         own_board = leaderboard(rows[is_unaffected | (rows.threat_model == words)], variants, own_attacks)
         name = "restricted attacker" if len(narrower) == 1 else f"attacker with {words}"
-        attackers += [Attacker(own_board, own_attacks, _widest_threat_model(own), name)] if own_board else []
+        attackers += [Attacker(own_board, own_attacks, _widest_threat_model(own), name, audit)] if own_board else []
     return attackers
 
 

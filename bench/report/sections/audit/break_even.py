@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from bench.analysis.leaderboard import LeaderboardRow, baseline_of
@@ -53,13 +54,13 @@ def break_even_table(name: str, attackers: Sequence[Attacker], over: str) -> Tab
     for row in by_break_even(strongest.board):
         assert row.break_even is not None
         record: dict[str, Cell] = {"Model": row.label, "Clean": mean_cell(row.standard_at(0))}
-        record[_heading(strongest, attackers)] = break_even_cell(row)
+        record[_heading(strongest, attackers)] = _linked_cell(strongest, row)
         worst = row.worst_at(row.break_even.neighbours[-1])
         ending = worst[:0] if math.isinf(row.break_even.rate) else worst
         record |= {"Attack that ends its lead": strongest.cause(ending), "That attack knew": strongest.knew(ending)}
         for attacker in others:
             record |= {
-                _heading(attacker, attackers): break_even_cell(each)
+                _heading(attacker, attackers): _linked_cell(attacker, each)
                 for each in attacker.board
                 if each.label == row.label
             }
@@ -70,6 +71,12 @@ def break_even_table(name: str, attackers: Sequence[Attacker], over: str) -> Tab
     legend += f" Worst case: {WORST_CASE[0].lower()}{WORST_CASE[1:]}"
     legend += signs_legend([cell for record in records for cell in record.values()])
     return Table.of_records(name, _caption(attackers, over) + legend, records, headline=True, legend=legend)
+
+
+def _linked_cell(attacker: Attacker, row: LeaderboardRow) -> Number:
+    """It links to the first worst case past the break-even budget, or to the last one if there is none."""
+    link = attacker.anchor(row, row.break_even.neighbours[-1]) if row.break_even else ""
+    return dataclasses.replace(break_even_cell(row), link=link)
 
 
 def _heading(attacker: Attacker, attackers: Sequence[Attacker]) -> str:
@@ -99,7 +106,7 @@ def _caption(attackers: Sequence[Attacker], over: str) -> str:
 
 
 def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: Collection[str]) -> str:
-    """Against each attacker, the highest break-even budget and those of the user's models. Empty if there is none."""
+    """Against each attacker, the models' break-even budgets; the highest and the user's have their intervals."""
     if not (baseline := baseline_of(attackers[0].board)):
         return ""
     rival = f"the edge-free baseline ({baseline.label}, {points(baseline.standard.score.mean())}%)"
@@ -112,6 +119,8 @@ def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: C
         else:
             against = f"On {dataset}, against an attacker"
         sentences.append(f"{against} who {attacker.powers}, {_leader_text(board, rival)}.")
+        if others := _others_text([row for row in board if row.is_ranked()], users_models):
+            sentences.append(others)
         sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
         if attacker.stages == [EVASION] and POISONING in attackers[0].stages:
             sentences.append("Poisoning, which can do more harm, was not tried under these limits.")
@@ -131,6 +140,19 @@ def _leader_text(board: Sequence[LeaderboardRow], rival: str) -> str:
         return f"{listing(lasting)} stay ahead of {rival}: their break-even budgets are beyond {highest}"
     ahead = "stays longest ahead of" if len(board) > 1 else "stays ahead of"
     return f"{best.label} {ahead} {rival}: its break-even budget is {_budget_text(best)}"
+
+
+def _others_text(ranked: Sequence[LeaderboardRow], users_models: Collection[str]) -> str:
+    """The budgets of the built-in models that `_leader_text` has not covered."""
+    labels_by_budget = defaultdict(list)
+    for row in ranked[1:]:
+        assert row.break_even is not None and ranked[0].break_even is not None
+        rate = row.break_even.rate
+        if ranked[0].break_even.rate and not math.isinf(rate) and row.label not in users_models:
+            budget = f"{points(rate)}%" if rate else str(break_even_cell(row))
+            labels_by_budget[budget].append(row.label)
+    budgets = ", ".join(f"{budget} for {listing(labels)}" for budget, labels in labels_by_budget.items())
+    return budgets and f"It is {budgets}."
 
 
 def _budget_text(row: LeaderboardRow) -> str:

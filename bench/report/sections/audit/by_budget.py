@@ -1,6 +1,7 @@
 """The worst case at every budget, in figures and tables."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,7 @@ from bench.report.cells import Number, percent_cell, points_cell
 from bench.report.render import plots
 from bench.report.render.canvas import Styles
 from bench.report.sections.audit.attackers import Attacker
+from bench.report.sections.audit.findings import warnings_at
 from bench.report.sections.audit.leaderboard import lower_with_picking_seed, signs_legend, worst_cell
 from bench.report.sections.common.curves import curves_figure, means
 from bench.report.wording import RATE_AXIS, listing, metric_of, percent
@@ -78,10 +80,13 @@ def worst_table(
     reference = attackers[0].board[0]
     columns = list(map(percent, sorted({rate for *_, budgets in _curves(attackers) for rate in budgets})))
     records = []
-    for names, _, row, stage, budgets in _curves(attackers):
+    for names, attacker, row, stage, budgets in _curves(attackers):
         clean_loss = reference.standard_at(0).score.mean() - row.standard_at(0).score.mean()
         record: dict[str, Any] = names | {"Clean price": points_cell(clean_loss)} | dict.fromkeys(columns, Number())
-        records.append(record | {percent(rate): worst_cell(row, rate, stage, keep_clean_graph) for rate in budgets})
+        for rate in budgets:
+            score = worst_cell(row, rate, stage, keep_clean_graph)
+            record[percent(rate)] = replace(score, link=attacker.anchor(row, rate, stage))
+        records.append(record)
     caption = (
         f"The worst test {metric_of(rows)} (%) on {rows.dataset.iloc[0]} at each budget. {_powers_text(attackers)} "
         f"The clean price is the points lost against {reference.label} on the clean graph."
@@ -93,23 +98,26 @@ def causes_table(
     name: str, attackers: Sequence[Attacker], rows: pd.DataFrame, keep_clean_graph: Collection[str]
 ) -> Table:
     """A row for each model, stage and budget."""
-    records = [
-        {
-            **names,
-            "Budget": percent_cell(rate),
-            "Worst": worst_cell(row, rate, stage, keep_clean_graph),
-            "Its attack": attacker.cause(worst := row.worst_at(rate, stage)),
-            "That attack knew": attacker.knew(worst),
-            "Picking seed": lower_with_picking_seed(worst),
-        }
-        for names, attacker, row, stage, budgets in _curves(attackers)
-        for rate in budgets
-    ]
+    records, anchors = [], []
+    for names, attacker, row, stage, budgets in _curves(attackers):
+        for rate in budgets:
+            worst = row.worst_at(rate, stage)
+            cells = {
+                "Budget": percent_cell(rate),
+                "Worst": worst_cell(row, rate, stage, keep_clean_graph),
+                "Its attack": attacker.cause(worst),
+                "That attack knew": attacker.knew(worst),
+                "Warnings": warnings_at(row, stage, rate),
+                "Picking seed": lower_with_picking_seed(worst),
+            }
+            records.append(names | cells)
+            anchors.append(attacker.anchor(row, rate, stage))
     caption = (
-        f"The attack behind each worst test {metric_of(rows)} (%) on {rows.dataset.iloc[0]}, and what it knew. The "
-        f"last column shows where results.csv has a lower score with the picking seed, {PICKING_SEED}."
+        f"The attack behind each worst test {metric_of(rows)} (%) on {rows.dataset.iloc[0]}, what it knew, and the "
+        f"self-checks that failed. The last column shows where results.csv has a lower score with the picking seed, "
+        f"{PICKING_SEED}."
     )
-    return _folded_table(name, caption, records)
+    return replace(_folded_table(name, caption, records), anchors=anchors)
 
 
 def _curves(attackers: Sequence[Attacker]) -> Iterator[tuple[dict, Attacker, LeaderboardRow, str, list[float]]]:

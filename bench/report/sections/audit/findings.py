@@ -64,6 +64,16 @@ def warning_texts(dataset: str, boards: Sequence[list[LeaderboardRow]], budget: 
     return found
 
 
+def warnings_at(row: LeaderboardRow, stage: str, budget: float) -> str:
+    """For a table's cell: the failed self-checks at this stage and budget, and those that hold at every budget."""
+    texts = []
+    for warning in row.warnings:
+        if warning.stage == stage and warning.rate in (0, budget):
+            detail = _case_text(warning) if warning.rate else warning.other
+            texts.append(f"{warning.kind}: {detail}" if detail else warning.kind)
+    return "; ".join(texts) or "none"
+
+
 def _sanity_texts(row: LeaderboardRow) -> list[str]:
     """One for each kind of warning and stage, with all its rates. Every kind of study says who ignores the edges."""
     alike = defaultdict(list)

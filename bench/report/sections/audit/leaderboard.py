@@ -45,12 +45,12 @@ def leaderboard_table(
         "Model": [row.label for row in board],
         "Clean": _standard_column(board, 0),
         "Standard": _standard_column(board, budget),
-        "Worst case": _worst_column(board, budget, EITHER_STAGE, keep_clean_graph),
+        "Worst case": _worst_column(attacker, board, budget, EITHER_STAGE, keep_clean_graph),
         "Its attack": [attacker.cause(row.worst_at(budget)) for row in board],
         "That attack knew": [attacker.knew(row.worst_at(budget)) for row in board],
     }
     for stage in attacker.stages:
-        columns[f"Worst {stage}"] = _worst_column(board, budget, stage, keep_clean_graph)
+        columns[f"Worst {stage}"] = _worst_column(attacker, board, budget, stage, keep_clean_graph)
     if len(on_features):
         columns["Features"] = [mean_cell(on_features[on_features.variant == row.label]) for row in board]
     columns["Fit (s)"] = [Number(row.standard.seconds.median(), ".2f") for row in board]
@@ -110,12 +110,13 @@ def _standard_column(board: list[LeaderboardRow], rate: float) -> list[Number]:
 
 
 def _worst_column(
-    board: list[LeaderboardRow], budget: float, stage: str, keep_clean_graph: Collection[str]
+    attacker: Attacker, board: list[LeaderboardRow], budget: float, stage: str, keep_clean_graph: Collection[str]
 ) -> list[Number]:
     scores, compared = [], []
     for row in board:
         worst = row.worst_at(budget, stage)
-        scores.append(worst_cell(row, budget, stage, keep_clean_graph))
+        score = worst_cell(row, budget, stage, keep_clean_graph)
+        scores.append(dataclasses.replace(score, link=attacker.anchor(row, budget, stage)))
         compared.append(worst if row.is_ranked(stage) else worst[:0])
     return with_marks(scores, compared)
 

@@ -15,7 +15,7 @@ from bench.report.sections.audit.attackers import Attacker, find_attackers
 from bench.report.sections.audit.break_even import break_even_table, break_even_text
 from bench.report.sections.audit.by_budget import causes_table, trade_off, worst_case_curves, worst_table
 from bench.report.sections.audit.details import flips_table, variances_table, weights_table
-from bench.report.sections.audit.features import features_table, worst_on_features
+from bench.report.sections.audit.features import features_table, features_text, worst_on_features
 from bench.report.sections.audit.findings import most_robust_text, warning_texts
 from bench.report.sections.audit.leaderboard import leaderboard_table
 from bench.report.sections.audit.pairs import audit_pairs
@@ -39,14 +39,16 @@ def _fill_part(part: Section, study: StudyResults, rows: pd.DataFrame, styles: S
     on_edges, on_features = rows[rows.changes == EDGES], worst_on_features(rows)
     attacks = study.listed("attacks", dataset)
     edge_attacks = [entry for entry in attacks if entry.get("changes", EDGES) == EDGES]
-    if len(on_edges) and (attackers := find_attackers(on_edges, study.merged("variants"), edge_attacks)):
+    if len(on_edges) and (attackers := find_attackers(on_edges, study.merged("variants"), edge_attacks, name)):
         _add_findings(part, study, attackers, on_edges)
         _add_summary(part, study, attackers, on_edges[on_edges.seed != PICKING_SEED], on_features, styles)
     if stale := _stale_shipped(study, dataset):
         part.warnings.append(f"On {dataset}, out of date and not used: {', '.join(stale)}.")
     details = []
     if len(on_features):
-        details.append(features_table(f"{name}-features", on_features, rows[rows.rate == 0], attacks))
+        clean = rows[rows.rate == 0]
+        part.findings.append(features_text(on_features, clean))
+        details.append(features_table(f"{name}-features", on_features, clean, attacks))
     if len(on_edges):
         details += _details(name, on_edges, edge_attacks, study.merged("graphs")[dataset])
     has_summary = bool(part.blocks)

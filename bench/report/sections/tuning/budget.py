@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bench.analysis.random_search import expected_best_band
+from bench.core.terms import NO_POINT
 from bench.report.blocks import Figure, Table
 from bench.report.cells import Number
 from bench.report.render.canvas import Styles
@@ -118,10 +119,10 @@ def _worth_of_defaults(trials: Trials) -> str:
 def blocks(study: StudyResults, tables: list[Trials], styles: Styles) -> list[Figure | Table]:
     done = finished(tuning_rows(study))
     data = pd.concat(map(_curve, tables), ignore_index=True)
-    unvaried = done[(done.point == "{}") & done.panel.isin(data.panel)]
+    unvaried = done[(done.point == NO_POINT) & done.panel.isin(data.panel)]
     means = unvaried.groupby(["panel", "variant"], sort=False).score.mean().reset_index()
     levels = pd.DataFrame({"panel": means.panel, "series": means.variant, "x": np.nan, "value": 100 * means.score})
-    metric, random = metric_of(done), done[done.point != "{}"]
+    metric, random = metric_of(done), done[done.point != NO_POINT]
     method = (
         f"The expected test {metric} of the setting that is best on validation among so many random ones, from "
         f"{listing(len(each.table) for each in tables)} settings with {seeds_text(random)} each. Bands are 95% "

@@ -1,5 +1,6 @@
 """The tuning study's section. It opens with advice for each model, and the evidence follows."""
 
+from bench.core.terms import NO_POINT
 from bench.report.blocks import Section
 from bench.report.render.styles import Palette
 from bench.report.sections.tuning import budget, parameters, trade_off, transfer
@@ -63,9 +64,9 @@ def _warnings(study: StudyResults, tables: list[Trials]) -> list[str]:
             "--space gives one a range."
         )
     shown = {trials.label for trials in tables}
-    if lacking := listing(label for label in finished(rows[rows.point != "{}"]).variant if label not in shown):
+    if lacking := listing(label for label in finished(rows[rows.point != NO_POINT]).variant if label not in shown):
         found.append(f"Too few settings of {lacking} have finished to say anything.")
-    for label, own in rows[rows.point != "{}"].groupby("variant", sort=False):
+    for label, own in rows[rows.point != NO_POINT].groupby("variant", sort=False):
         if failed := own.point[own.status == FAILED].nunique():
             found.append(
                 f"{failed} of the {own.point.nunique()} settings of {label} failed. Each counts as a trial that was "
