@@ -105,7 +105,7 @@ def test_the_answer_names_its_ties_and_never_a_model_that_was_not_attacked():
     assert "knows the model and the test labels" in said
     assert "a stays longest ahead of the edge-free baseline (mlp, 70.0%): its break-even budget is 8.3% of" in said
     assert "That of b is 2.5% of" in said and "That of secret is beyond 15%, not ranked" in said
-    assert "It is 2.5% for b" in break_even_text("g", [attacker], users_models=())
+    assert "The others break even at 2.5% for b" in break_even_text("g", [attacker], users_models=())
 
 
 def test_the_answer_calls_no_model_robust_that_a_constant_guess_matches():

@@ -143,7 +143,7 @@ def test_a_sweep_is_pooled_over_splits_and_python_gets_its_rows():
     drawn = pd.read_csv("o/figures/sensitivity-Mine-x.csv")
     assert drawn.runs.tolist() == [3, 3, 3] and len(list(Path("o/tables").glob("sensitivity*.csv"))) == 1 + 3
     assert drawn["Test accuracy (%)"].tolist() == pytest.approx(100 * table.groupby("x").test_accuracy.mean().values)
-    finding = "no other value is as good. This is for Mine, with default parameters for the rest. The default x is 0.5."
+    finding = "no other value is as good. For the rest it has default parameters. The default x is 0.5."
     assert f"over 3 splits; {finding}" in Path("o/index.html").read_text()
 
 

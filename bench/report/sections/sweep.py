@@ -203,11 +203,13 @@ def _finding(done: pd.DataFrame, varied: dict[str, Any], good: list[str], order:
     score = f"{points(mean_score(done[done.point == best]))}%"
     if metric_of(done) != "accuracy":
         score += f" {metric_of(done)}"
-    text = f"On {place_text(done)}, {point_text(best, varied)} is best on validation and scores {score} on test"
+    is_named_after_model = label.partition(" (")[0] == done.model.iloc[0]
+    subject = label if is_named_after_model else f"the variant “{label}”"
+    text = f"On {place_text(done)}, {subject} is best on validation at {point_text(best, varied)}"
+    text += f", where it scores {score} on test"
     if (splits := done.split.nunique()) > 1:
         text += f", over {splits} splits"
-    model = label if label == done.model.iloc[0] else f"“{label}”"
-    return f"{text}; {_as_good_text(best, good, order)}. This is for {model}, with {params_text(done)} for the rest."
+    return f"{text}; {_as_good_text(best, good, order)}. For the rest it has {params_text(done)}."
 
 
 def _as_good_text(best: str, good: list[str], order: list[str]) -> str:

@@ -119,9 +119,9 @@ def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: C
         else:
             against = f"On {dataset}, against an attacker"
         sentences.append(f"{against} who {attacker.powers}, {_leader_text(board, rival)}.")
+        sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
         if others := _others_text([row for row in board if row.is_ranked()], users_models):
             sentences.append(others)
-        sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
         if attacker.stages == [EVASION] and POISONING in attackers[0].stages:
             sentences.append("Poisoning, which can do more harm, was not tried under these limits.")
     return " ".join(sentences)
@@ -144,15 +144,15 @@ def _leader_text(board: Sequence[LeaderboardRow], rival: str) -> str:
 
 def _others_text(ranked: Sequence[LeaderboardRow], users_models: Collection[str]) -> str:
     """The budgets of the built-in models that `_leader_text` has not covered."""
+    (_, best), *others = [(row.label, row.break_even) for row in ranked if row.break_even]
     labels_by_budget = defaultdict(list)
-    for row in ranked[1:]:
-        assert row.break_even is not None and ranked[0].break_even is not None
-        rate = row.break_even.rate
-        if ranked[0].break_even.rate and not math.isinf(rate) and row.label not in users_models:
-            budget = f"{points(rate)}%" if rate else str(break_even_cell(row))
-            labels_by_budget[budget].append(row.label)
-    budgets = ", ".join(f"{budget} for {listing(labels)}" for budget, labels in labels_by_budget.items())
-    return budgets and f"It is {budgets}."
+    for label, found in others:
+        if best.rate and not math.isinf(found.rate) and label not in users_models:
+            is_below_all = not found.rate and found.tried[0]
+            budget = f"below {percent(found.tried[0])}" if is_below_all else f"{points(found.rate)}%"
+            labels_by_budget[budget].append(label)
+    budgets = "; ".join(f"{budget} for {listing(labels)}" for budget, labels in labels_by_budget.items())
+    return budgets and f"The others break even at {budgets}."
 
 
 def _budget_text(row: LeaderboardRow) -> str:

@@ -118,7 +118,7 @@ def _why_no_advice(tables: list[Trials]) -> str:
     label, needed = tables[0].label, _SETTINGS_PER_PARAMETER * len(tables[0].space)
     most = max((~each.table.failed).sum() for each in tables)
     reason = f"it takes {needed} settings, and there are {most}" if most < needed else "their effects drown in noise"
-    return f"These results cannot say which parameters of {label} matter: {reason}."
+    return f"These results cannot say what range to search for each parameter of {label}: {reason}."
 
 
 def blocks(name: str, effects: Effects, styles: Styles) -> list[Figure | Table]:
