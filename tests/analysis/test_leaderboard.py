@@ -144,7 +144,8 @@ def test_each_attacker_has_its_own_break_even_budget_and_the_strongest_may_use_a
     assert cells["Attack that ends its lead"] == "poisoning-a"
     assert attackers[0].knew(attackers[0].board[1].worst_at(0.05)) == "this model but no test label"
     powers = "knows the model but no test label, and flips node pairs at test time (evasion), at each node at most 50%"
-    said = break_even_text("g", attackers, ())
+    of_strongest, said = break_even_text("g", attackers, ()).splitlines()
+    assert "knows the model and the test labels" in of_strongest
     assert powers in table.legend and powers in said and "Poisoning, which can do more harm, was not tried" in said
 
 

@@ -106,25 +106,26 @@ def _caption(attackers: Sequence[Attacker], over: str) -> str:
 
 
 def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: Collection[str]) -> str:
-    """Against each attacker, the models' break-even budgets; the highest and the user's have their intervals."""
+    """A line for each attacker, with the break-even budgets. The highest and the user's have their intervals."""
     if not (baseline := baseline_of(attackers[0].board)):
         return ""
     rival = f"the edge-free baseline ({baseline.label}, {points(baseline.standard.score.mean())}%)"
-    sentences: list[str] = []
+    lines: list[str] = []
     for attacker in attackers:
         if not (board := by_break_even(attacker.board)) or not board[0].is_ranked():
             continue
-        if sentences:
+        if lines:
             against, rival = "Against a restricted attacker", "that baseline"
         else:
             against = f"On {dataset}, against an attacker"
-        sentences.append(f"{against} who {attacker.powers}, {_leader_text(board, rival)}.")
+        sentences = [f"{against} who {attacker.powers}, {_leader_text(board, rival)}."]
         sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
         if others := _others_text([row for row in board if row.is_ranked()], users_models):
             sentences.append(others)
         if attacker.stages == [EVASION] and POISONING in attackers[0].stages:
             sentences.append("Poisoning, which can do more harm, was not tried under these limits.")
-    return " ".join(sentences)
+        lines.append(" ".join(sentences))
+    return "\n".join(lines)
 
 
 def _leader_text(board: Sequence[LeaderboardRow], rival: str) -> str:
