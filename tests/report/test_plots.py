@@ -11,7 +11,7 @@ from bench.report.blocks import Figure
 from bench.report.render import drawing
 from bench.report.render.canvas import ONE_COLUMN, TWO_COLUMNS, Canvas
 from bench.report.render.styles import Palette
-from bench.report.render.ticks import tick_texts
+from bench.report.render.ticks import thinned, tick_texts
 from bench.report.sections.common.curves import curves_figure, means
 from tests.report.paper import fits_a_page
 
@@ -53,6 +53,12 @@ def test_no_two_lines_of_a_figure_look_alike(models):
     pairs = itertools.combinations([rgb2lab(to_rgb(colour)) for colour in lines], 2)
     assert len(lines) == len(models) and min(deltaE_ciede2000(*pair) for pair in pairs) > 12
     assert lines[models.index("gat")] == colours("gat")["gat"]
+
+
+def test_ticks_that_would_overlap_even_upright_are_left_out():
+    rates, texts = [0, 1, 2.5, 5, 15, 25], ["0", "1", "2.5", "5", "15", "25"]
+    assert thinned(rates, texts, across=28) == {0: "0", 5: "5", 15: "15", 25: "25"}
+    assert list(thinned(rates, texts, across=56).values()) == texts
 
 
 def test_small_ticks_are_powers_of_ten():

@@ -16,7 +16,7 @@ from matplotlib.patches import Rectangle
 
 from bench.report.render.canvas import Canvas, Hover, Styles
 from bench.report.render.styles import GRID, INK, PAPER
-from bench.report.render.ticks import tick_angle, tick_texts
+from bench.report.render.ticks import thinned, tick_angle, tick_texts
 
 STYLE = {
     **sns.axes_style("whitegrid"),
@@ -64,7 +64,8 @@ def _strips(canvas: Canvas, ax: Axes, panel: pd.DataFrame, positions: dict[Any, 
 
 
 def _x_ticks(ax: Axes, positions: Sequence[float], texts: Sequence[str], across: float) -> None:
-    texts = tick_texts(texts)
+    ticks = thinned(positions, tick_texts(texts), across)
+    positions, texts = list(ticks), list(ticks.values())
     angle = tick_angle(positions, texts, across)
     # A slanted label ends at its tick.
     slant: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if angle == 45 else {}

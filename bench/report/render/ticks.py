@@ -8,6 +8,7 @@ import numpy as np
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _NUMBER = re.compile(r"\d+(\.\d+)?(e[+-]\d+)?")
 _SMALL = 0.001
+_TEXT_HEIGHT = 1.6  # in widths of a character
 
 
 def tick_texts(texts: Sequence[str]) -> list[str]:
@@ -22,6 +23,20 @@ def _as_power(value: float) -> str:
     factor, _, exponent = f"{value:.2e}".partition("e")
     power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
     return power if float(factor) == 1 else f"{float(factor):g}·{power}"
+
+
+def thinned(positions: Sequence[float], texts: Sequence[str], across: float) -> dict[float, str]:
+    """The ticks by position. If even upright labels would overlap, only those are kept that fit side by side."""
+    ticks = sorted(zip(positions, texts, strict=True))
+    if len(ticks) < 2 or np.diff(sorted(positions)).min() / np.ptp(positions) * across >= _TEXT_HEIGHT:
+        return dict(ticks)
+    kept = [ticks[0]]
+    for position, text in ticks[1:]:
+        last_position, last_text = kept[-1]
+        room = (position - last_position) / np.ptp(positions) * across
+        if not tick_angle([last_position, position], [last_text, text], room):
+            kept.append((position, text))
+    return dict(kept)
 
 
 def tick_angle(positions: Sequence[float], texts: Sequence[str], across: float) -> int:
