@@ -126,6 +126,13 @@ def test_a_renamed_model_keeps_its_tuning(cli, name, fields):
     assert results().params_source.tolist() == ["tuned here (2 trials)", "default"]
 
 
+def test_the_finding_is_about_the_tuned_model_although_its_defaults_ran_first(cli):
+    cli(f"{RUN} --model {guesser()} --params default")
+    cli(f"tune --dataset {TINY} --attack dice --rate 0,0.1 --trials 2 --model {guesser()}")
+    output = cli(f"{RUN} --model {guesser()}")
+    assert "with tuned parameters, Mine scores" in output and "The variant “Mine (defaults)” scores" in output
+
+
 def test_cells_that_were_tuned_otherwise_are_marked(cli):
     for rate, trials in ((0, 3), (0.1, 2)):
         cli(f"tune --dataset {TINY} --attack dice --rate {rate} --trials {trials} --model {guesser()}")

@@ -94,9 +94,7 @@ def _add_panel(
     table = budget_table(name, panel, rows)
     section.blocks.append(dataclasses.replace(table, headline=not is_summed_up, folded=True))
     top = _at_highest_budget(finished(rows))
-    # The findings compare each model's first variant, so that no variant is picked for its test score.
-    models = top.variant.map(lambda label: variants[label]["model"])
-    compared = top[top.variant == top.variant.groupby(models).transform("first")]
+    compared = _main_variants(top, variants)
     sentences = [_finding(compared)] if len(top) else []
     if rows.split.nunique() > 1:
         if len(top) and (tests := tests_table(f"{name}-tests", panel, compared)):
@@ -113,6 +111,13 @@ def _add_panel(
             sentences.append(f"The variant “{label}” scores {points(mean_score(own))}%.")
     if sentences and not study["published"]:
         section.findings.append(" ".join(sentences))
+
+
+def _main_variants(rows: pd.DataFrame, variants: dict[str, Any]) -> pd.DataFrame:
+    """Each model's first tuned variant, or else its first. None is picked for its test score."""
+    tuned_first = rows.sort_values("params_source", key=lambda source: source == "default", kind="stable")
+    models = tuned_first.variant.map(lambda label: variants[label]["model"])
+    return rows[rows.variant.isin(tuned_first.variant.groupby(models).first())]
 
 
 def _at_highest_budget(rows: pd.DataFrame) -> pd.DataFrame:
