@@ -18,14 +18,15 @@ def scored(predictions: np.ndarray, graph: Graph, split: Split, seconds: float, 
 
 
 def macro_f1(labels: np.ndarray, predictions: np.ndarray) -> float:
-    from sklearn.metrics import f1_score  # on first use, since a command that trains nothing need not wait for it
-
-    return float(f1_score(labels, predictions, average="macro"))
+    """As scikit-learn's, whose checks of the input take too long for the thousands of results in an audit."""
+    classes, counts = np.unique(np.concatenate([labels, predictions]), return_counts=True)
+    right = np.bincount(classes.searchsorted(labels[labels == predictions]), minlength=len(classes))
+    return float(np.mean(2 * right / counts))
 
 
 def roc_auc(labels: np.ndarray, probabilities: np.ndarray) -> float | None:
     """The mean area of each class among `labels` against the rest. None if there is only one class."""
-    from sklearn.metrics import roc_auc_score
+    from sklearn.metrics import roc_auc_score  # on first use, so that a command that trains nothing need not wait
 
     classes = np.unique(labels)
     if len(classes) < 2:

@@ -107,12 +107,15 @@ class Candidates:
 
     @cached_property
     def _defense_scale(self) -> np.ndarray:
-        """[n, n]: the factor that the defense puts on each pair i < j."""
+        """[n, n]: the factor that the defense puts on each pair i < j, or 0 if the pair may not be flipped."""
         scale = np.zeros((self._size, self._size), np.float32)
         for start in range(0, self._size, 128):
             first, second = np.nonzero(np.arange(start, min(start + 128, self._size))[:, None] < np.arange(self._size))
-            scale[first + start, second] = self._defended.weights(first + start, second)
+            scale[first + start, second] = self._pair_scale(first + start, second)
         return scale
+
+    def _pair_scale(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return self._defended.weights(first, second)
 
 
 class CandidatesWithRoom(Candidates):
@@ -123,22 +126,23 @@ class CandidatesWithRoom(Candidates):
     ) -> None:
         """`room` [n] is how many more flips each node can take."""
         super().__init__(clean, favoured, defended, fresh, spread=True)
-        self.room = room
+        self._room = room
 
     def _drawn(self, rng: np.random.Generator) -> np.ndarray:
         keys = super()._drawn(rng)
-        return keys[self.room[np.array(np.divmod(keys, self._size))].all(axis=0)]
+        return keys[self._room[np.array(np.divmod(keys, self._size))].all(axis=0)]
 
     def _steepest(self, whole: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Also each node's few steepest pairs with some partners that are drawn at random."""
-        has_room = self.room > 0
-        whole = whole * has_room * has_room[:, None]
-        partners = rng.permutation(np.flatnonzero(has_room))[:_PARTNERS]
+        partners = rng.permutation(np.flatnonzero(self._room))[:_PARTNERS]
         scores = whole[:, partners] * (self._defense_scale[:, partners] + self._defense_scale[partners].T)
         best = np.argsort(-scores, axis=1)[:, :_PAIRS_A_NODE]
         nodes, others = np.arange(self._size)[:, None], partners[best]
         keys = np.minimum(nodes, others) * self._size + np.maximum(nodes, others)
         return union(super()._steepest(whole, rng), keys[np.take_along_axis(scores, best, axis=1) > 0])
+
+    def _pair_scale(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return super()._pair_scale(first, second) * (self._room[first] > 0) * (self._room[second] > 0)
 
 
 def union(*keys: np.ndarray) -> np.ndarray:

@@ -64,15 +64,17 @@ def for_all_pairs(objective: Objective, graph: sp.csr_array, device: str = "cpu"
     tape.run(objective, graph)
     total = tape.total.cpu().numpy()
     scale, shift = tape.chain(total)
-    gradient = np.empty_like(total)
     for start in range(0, len(total), _ROWS_IN_CACHE):
         rows = slice(start, start + _ROWS_IN_CACHE)
-        block = np.add(total[rows], total[:, rows].copy().T, out=gradient[rows])
+        # G + Gᵀ in place. The columns before `start` were filled from the earlier rows.
+        total[rows, start:] += total[start:, rows].copy().T
+        total[start:, rows] = total[rows, start:].T.copy()
+        block = total[rows]
         block *= scale
         block *= scale[rows, None]
         block += shift
         block += shift[rows, None]
-    return gradient
+    return total
 
 
 class _Tape:

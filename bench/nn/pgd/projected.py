@@ -56,7 +56,7 @@ class Ascent:
         direction = gradient / (np.sqrt(np.mean(leading**2)) or 1)
         velocity = (self.momentum * block.velocity + (1 - self.momentum) * direction).astype(np.float32)
         wanted = block.probabilities * (1 + self.sharpening) + self.rate * velocity
-        kept = np.sort(np.argsort(-wanted, kind="stable")[: self.size])
+        kept = largest(wanted, self.size)
         return Block(block.keys[kept], wanted[kept], velocity[kept])
 
 
@@ -91,6 +91,16 @@ class BudgetConstraint:
         for group in self.groups(block.keys):
             chosen[group[np.argsort(-priorities[group], kind="stable")[: self.each]]] = True
         return chosen & (block.probabilities > 0)
+
+
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The ascending places of the `count` largest values, without a sort. Of equal values, the first are taken."""
+    if not 0 < count < len(values):
+        return np.arange(min(count, len(values)))
+    least = np.partition(values, -count)[-count]
+    is_taken = values > least
+    is_taken[np.flatnonzero(values == least)[: count - is_taken.sum()]] = True
+    return np.flatnonzero(is_taken)
 
 
 def project(values: np.ndarray, budget: float) -> np.ndarray:

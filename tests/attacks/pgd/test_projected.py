@@ -11,12 +11,18 @@ from bench.data.attacked.files import count_flips
 from bench.data.splits.choosing import find_split
 from bench.models.registry import find_model
 from bench.nn.pgd import candidates
-from bench.nn.pgd.projected import project, sample
+from bench.nn.pgd.projected import largest, project, sample
 from tests.helpers import Net
 
 values = st.lists(st.floats(-2, 3).map(lambda x: round(x, 2)), min_size=1, max_size=40).map(np.array)
 SHORT = {"iterations": 16, "samples": 2, "block": 1000}
 SHORT_TRAINING = {"meta-pgd.epochs": 12}
+
+
+@given(values, st.integers(0, 45))
+def test_the_largest_are_those_of_a_stable_sort(values, count):
+    tied = values.round()
+    assert largest(tied, count).tolist() == sorted(np.argsort(-tied, kind="stable")[:count])
 
 
 @given(values, st.integers(1, 12))
