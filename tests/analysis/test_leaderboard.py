@@ -1,6 +1,7 @@
 """Made-up audits, so that the right answer is known."""
 
 import math
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -106,6 +107,16 @@ def test_the_answer_names_its_ties_and_never_a_model_that_was_not_attacked():
     assert "a stays longest ahead of the edge-free baseline (mlp, 70.0%): its break-even budget is 8.3% of" in said
     assert "That of b is 2.5% of" in said and "That of secret is beyond 15%, not ranked" in said
     assert "The others break even at 2.5% for b" in break_even_text("g", [attacker], users_models=())
+
+
+def test_the_answer_says_when_validation_chose_a_weak_baseline():
+    [attacker] = audit(a=[0.8, 0.75, 0.6])
+    assert "chosen on validation" not in break_even_text("g", [attacker], ())
+    baseline = attacker.board[0]
+    attacker.board.append(
+        replace(baseline, label="knn", is_baseline=False, standard=baseline.standard.assign(score=0.74))
+    )
+    assert "On test, knn scores 74.0% without edges" in break_even_text("g", [attacker], ())
 
 
 def test_the_answer_calls_no_model_robust_that_a_constant_guess_matches():

@@ -5,6 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+import pandas as pd
+
 from bench.analysis.leaderboard import LeaderboardRow, baseline_of
 from bench.analysis.robustness import RAUC_BUDGET
 from bench.core.terms import EVASION, POISONING
@@ -122,10 +124,23 @@ def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: C
         sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
         if others := _others_text([row for row in board if row.is_ranked()], users_models):
             sentences.append(others)
+        if not lines and (caveat := _better_baseline_text(attacker.board, baseline)):
+            sentences.append(caveat)
         if attacker.stages == [EVASION] and POISONING in attackers[0].stages:
             sentences.append("Poisoning, which can do more harm, was not tried under these limits.")
         lines.append(" ".join(sentences))
     return "\n".join(lines)
+
+
+def _better_baseline_text(board: Sequence[LeaderboardRow], baseline: LeaderboardRow) -> str:
+    """The baseline is chosen on validation, and may be a weak one on test."""
+    scores = pd.Series({row.label: row.standard.score.mean() for row in board if row.edge_free})
+    if scores.max() < scores[baseline.label] + 0.01:
+        return ""
+    return (
+        f"The baseline was chosen on validation. On test, {scores.idxmax()} scores {points(scores.max())}% without "
+        "edges, and against it the budgets would be smaller."
+    )
 
 
 def _leader_text(board: Sequence[LeaderboardRow], rival: str) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bench.analysis.leaderboard import BY_SEARCH, BY_TRANSFER, LeaderboardRow
 from bench.analysis.robustness import EITHER_STAGE
+from bench.analysis.self_checks import BEATEN, NARROWLY_BEATEN
 from bench.core.terms import EVASION, PICKING_SEED
 from bench.report.blocks import Table
 from bench.report.cells import Number, mark_of, points_cell
@@ -131,7 +132,8 @@ def _how_attacked(row: LeaderboardRow) -> str:
 
 def _self_checks(row: LeaderboardRow) -> str:
     if row.warnings:
-        return listing(warning.kind for warning in row.warnings)
+        kinds = [warning.kind for warning in row.warnings]
+        return listing(kind for kind in kinds if not (kind == NARROWLY_BEATEN and BEATEN in kinds))
     return "–" if row.edge_free or set(row.attacked.values()) == {BY_TRANSFER} else "passed"
 
 
