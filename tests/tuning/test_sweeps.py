@@ -19,7 +19,7 @@ def test_a_sweep_is_an_optuna_study_with_one_trial_a_point(cli):
     for _ in range(2):
         output = cli(f"{SWEEP} --param theta1")
     assert "Trained 0 fits" in output and "is best on validation" in output
-    assert "under dice at 25%, with default parameters otherwise" in output
+    assert "under dice at 25%, rgsla" in output and "For the rest it has default parameters." in output
     [study] = studies("reports/latest")
     assert [trial.params["theta1"] for trial in study.trials] == column("theta1") == [0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1]
     assert [trial.value for trial in study.trials] == pytest.approx(results().val_accuracy.tolist())
@@ -155,4 +155,4 @@ def test_the_best_values_own_change_is_told_from_the_rise_of_a_fitted_line(cli, 
     model = model_file(body, base="Model", fields="x: float = param(0.0, sweep=(0.0, 0.2, 0.6, 1.0))")
     Path("s.toml").write_text(f'kind = "optimum"\nmodels = [{{ model = "{model}", vary = ["x"] }}]')
     output = cli(f"run --study s.toml --dataset {TINY} --attack random --rate 0,0.1,0.2,0.3 --seeds 1")
-    assert "the best x is 0.2 at 0% and 0.6 at 30%. A straight line" in output and "changes by +0.06" in output
+    assert "the best x of Mine is 0.2 at 0% and 0.6 at 30%" in output and "changes by +0.06" in output

@@ -62,9 +62,13 @@ class Attacker:
         if row.edge_free or not budget or not len(worst):
             return ""
         if stage == EITHER_STAGE:
-            scores = pd.Series({each: row.worst_at(budget, each).score.mean() for each in self.stages})
-            stage = str(scores.idxmin())
+            stage = self.stage_of(worst)
         return f"cause-{digest(self.audit, self.name, row.label, stage, float(budget))[:12]}"
+
+    def stage_of(self, worst: pd.DataFrame) -> str:
+        """The stage that gave a worst case. EITHER_STAGE if it is poisoning on one split and evasion on another."""
+        stages = set(worst.stage[worst.cause_rate > 0]) or {self.stages[0]}
+        return str(stages.pop()) if len(stages) == 1 else EITHER_STAGE
 
     def knew(self, worst: pd.DataFrame) -> str:
         """What the attack behind a worst case knew."""

@@ -99,7 +99,7 @@ def causes_table(
 ) -> Table:
     """A row for each model, stage and budget."""
     records, anchors = [], []
-    for names, attacker, row, stage, budgets in _curves(attackers):
+    for names, attacker, row, stage, budgets in [*_curves(attackers), *_at_mixed_stages(attackers)]:
         for rate in budgets:
             worst = row.worst_at(rate, stage)
             cells = {
@@ -139,3 +139,16 @@ def _folded_table(name: str, caption: str, records: list[dict[str, Any]]) -> Tab
         return Table(name, caption, ["Model"], [], folded=True)
     legend = signs_legend([cell for record in records for cell in record.values()])
     return Table.of_records(name, caption + legend, records, folded=True, legend=legend, grouped_by=1)
+
+
+def _at_mixed_stages(
+    attackers: Sequence[Attacker],
+) -> Iterator[tuple[dict, Attacker, LeaderboardRow, str, list[float]]]:
+    """As `_curves`, for the worst cases that are lower than either stage's, because the splits differ in the stage."""
+    for attacker in attackers:
+        stage = "either" if attacker is attackers[0] else f"either, {attacker.name}"
+        for row in attacker.board:
+            by_budget = row.worst[EITHER_STAGE].groupby("rate")
+            budgets = [rate for rate, worst in by_budget if attacker.stage_of(worst) == EITHER_STAGE]
+            if budgets and not row.edge_free:
+                yield {"Model": row.label, "Stage": stage}, attacker, row, EITHER_STAGE, budgets

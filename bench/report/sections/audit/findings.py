@@ -9,7 +9,7 @@ import pandas as pd
 from bench.analysis.comparisons import leader
 from bench.analysis.leaderboard import LeaderboardRow
 from bench.analysis.majority import is_near_majority
-from bench.analysis.robustness import lost_leads
+from bench.analysis.robustness import EITHER_STAGE, lost_leads
 from bench.analysis.self_checks import BEATEN, GRADIENT, IGNORES_EDGES, RISES, SanityWarning
 from bench.report.sections.common.marks import tied_with_best
 from bench.report.sections.common.score_tables import score_cell
@@ -68,7 +68,7 @@ def warnings_at(row: LeaderboardRow, stage: str, budget: float) -> str:
     """For a table's cell: the failed self-checks at this stage and budget, and those that hold at every budget."""
     texts = []
     for warning in row.warnings:
-        if warning.stage == stage and warning.rate in (0, budget):
+        if stage in (warning.stage, EITHER_STAGE) and warning.rate in (0, budget):
             detail = _case_text(warning) if warning.rate else warning.other
             texts.append(f"{warning.kind}: {detail}" if detail else warning.kind)
     return "; ".join(texts) or "none"
