@@ -155,4 +155,5 @@ def test_the_best_values_own_change_is_told_from_the_rise_of_a_fitted_line(cli, 
     model = model_file(body, base="Model", fields="x: float = param(0.0, sweep=(0.0, 0.2, 0.6, 1.0))")
     Path("s.toml").write_text(f'kind = "optimum"\nmodels = [{{ model = "{model}", vary = ["x"] }}]')
     output = cli(f"run --study s.toml --dataset {TINY} --attack random --rate 0,0.1,0.2,0.3 --seeds 1")
-    assert "the best x of Mine is 0.2 at 0% and 0.6 at 30%" in output and "changes by +0.06" in output
+    assert "the best x of Mine is 0.2 at 0% and 0.6 at 30%, with default parameters for the rest. A straight" in output
+    assert "A straight line" in output and "changes by +0.06" in output

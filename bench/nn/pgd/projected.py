@@ -89,7 +89,7 @@ class BudgetConstraint:
         priorities = block.priorities(rng, noise)
         chosen = np.zeros(len(block.keys), bool)
         for group in self.groups(block.keys):
-            chosen[group[np.argsort(-priorities[group], kind="stable")[: self.each]]] = True
+            chosen[group[largest(priorities[group], self.each)]] = True
         return chosen & (block.probabilities > 0)
 
 
