@@ -158,6 +158,9 @@ def test_each_attacker_has_its_own_break_even_budget_and_the_strongest_may_use_a
     of_strongest, said = break_even_text("g", attackers, ()).splitlines()
     assert "knows the model and the test labels" in of_strongest
     assert powers in table.legend and powers in said and "Poisoning, which can do more harm, was not tried" in said
+    of_strongest, said = break_even_text("g", attackers, (), are_known=True).splitlines()
+    assert of_strongest.startswith("On g, against the strongest attacker, a stays ahead")
+    assert said.startswith("Against the restricted attacker, a stays ahead")
 
 
 @pytest.mark.parametrize("at_five_percent, signs", [(0.6, "†"), (0.75, "")])

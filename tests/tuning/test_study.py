@@ -88,6 +88,22 @@ def test_the_advice_finds_what_matters_needs_no_test_label_and_can_be_typed(caps
     assert main([*shlex.split(command), "--attack", "dice", "--jobs", "0"]) == 0
 
 
+def test_a_parameter_that_matters_is_in_the_advice_even_if_its_range_cannot_be_narrowed():
+    body = f"""
+        best = 0.0 if task.adjacency.nnz == {bench.load_graph(GRAPH).adjacency.nnz} else 1.0
+        scores, share = task.labels.clip(0), 1 - abs(self.x - best)
+        scores[task.val[np.arange(len(task.val)) >= share * len(task.val)]] += 1
+        return Fit(scores % 3)
+    """
+    model = model_file(body, base="Model", fields="x: float = param(0.5, low=0.0, high=1.0)")
+    where = {"datasets": GRAPH, "attacks": "random", "rates": [0, 0.2], "jobs": 0, "out": "a"}
+    bench.run(study_file(24), models=model, **where)
+    assert "Search the whole range of x." in findings("a")[0]
+    bench.run(models="mlp", seeds=1, **where)
+    summary = "In Mine, x matters most: .* Search the whole range of x. This advice comes from random settings"
+    assert re.search(summary, Path("a/index.html").read_text("utf-8"))
+
+
 def test_it_says_where_tuning_only_picks_noise_and_what_failed(cli):
     body = """
         assert self.x < 0.9

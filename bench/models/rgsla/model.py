@@ -46,9 +46,10 @@ def _gamma(symbol: str, help: str) -> Param:
 
 @dataclass(frozen=True)
 class RGSLA(Convolutional):
-    """A GCN on (1 − α) A + α Ã, with Ã a Gaussian kernel of a trained, feature-selecting metric.
+    """A GCN on a mix of the given graph and a learned one, which joins nodes that a trained metric finds close.
 
-    Lv et al., arXiv:2307.02126. With features X [n, d], and trainable M [rank, d] and a [d]:
+    Lv et al., arXiv:2307.02126. With features X [n, d], and trainable M [rank, d] and a [d], the GCN runs on
+    (1 − α) A + α Ã, where:
 
         z_i  = M (a ∘ x_i)
         Ã_ij = exp(−‖z_i − z_j‖² / 2τ²), on each node's k nearest neighbours
@@ -97,7 +98,7 @@ class RGSLA(Convolutional):
     gcn_steps: int = param(5, low=1, high=20, tune=False, at_least=1, help="GCN steps in each round, the paper's J")
     metric_steps: int = param(1, low=0, high=4, tune=False, at_least=0, help="steps on M and a in each round")
     refresh: int = param(4, low=1, high=16, tune=False, at_least=1, help="rounds between neighbour searches")
-    metric_lr: float = param(0.01, low=1e-3, high=3e-2, log=True, above=0, help="Adam's learning rate for M")
+    metric_lr: float = param(0.01, low=1e-3, high=3e-2, log=True, above=0, help="the metric's learning rate")
     a_step: float = param(100.0, low=10, high=1000, log=True, tune=False, at_least=0, help="step size for a")
 
     @property  # type: ignore[misc]

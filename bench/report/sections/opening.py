@@ -33,11 +33,10 @@ def answers(sections: Sequence[tuple[str, Section]]) -> list[Answer]:
     The first section for each of the main questions always answers it. The others follow while there is room.
     """
     order = list(dict.fromkeys([*_QUESTIONS, *(kind for kind, _ in sections)]))
-    most = _MOST if len(sections) > 1 else None
     by_question: dict[str, Answer] = {}
     waiting = []
     for kind, section in sorted(sections, key=lambda each: order.index(each[0])):
-        if not (findings := _opening_findings(section, most)):
+        if not (findings := _opening_findings(section, is_alone=len(sections) == 1)):
             continue
         question = _QUESTIONS.get(kind, _OTHER)
         is_first = not by_question or (kind in _QUESTIONS and question not in by_question)
@@ -52,9 +51,12 @@ def answers(sections: Sequence[tuple[str, Section]]) -> list[Answer]:
             answer.findings += findings
         else:
             answer.see_also.append(section)
-    return list(by_question.values())
+    return [answer for answer in by_question.values() if answer.findings]
 
 
-def _opening_findings(section: Section, most: int | None) -> list[tuple[str, Section]]:
+def _opening_findings(section: Section, is_alone: bool) -> list[tuple[str, Section]]:
+    own = section.findings
+    if not is_alone:
+        own = [section.summary] if section.summary else own[:_MOST]
     of_parts = [(part.findings[0], part) for part in section.parts.values() if part.findings]
-    return [(text, section) for text in section.findings[:most]] + of_parts
+    return [(text, section) for text in own] + of_parts

@@ -107,8 +107,13 @@ def _caption(attackers: Sequence[Attacker], over: str) -> str:
     return caption
 
 
-def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: Collection[str]) -> str:
-    """A line for each attacker, with the break-even budgets. The highest and the user's have their intervals."""
+def break_even_text(
+    dataset: str, attackers: Sequence[Attacker], users_models: Collection[str], are_known: bool = False
+) -> str:
+    """A line for each attacker, with the break-even budgets. The highest and the user's have their intervals.
+
+    If the attackers `are_known` from the finding before this one, they are only named.
+    """
     if not (baseline := baseline_of(attackers[0].board)):
         return ""
     rival = f"the edge-free baseline ({baseline.label}, {points(baseline.standard.score.mean())}%)"
@@ -117,19 +122,26 @@ def break_even_text(dataset: str, attackers: Sequence[Attacker], users_models: C
         if not (board := by_break_even(attacker.board)) or not board[0].is_ranked():
             continue
         if lines:
-            against, rival = "Against a restricted attacker", "that baseline"
+            against, rival = "Against", "that baseline"
         else:
-            against = f"On {dataset}, against an attacker"
-        sentences = [f"{against} who {attacker.powers}, {_leader_text(board, rival)}."]
+            against = f"On {dataset}, against"
+        who = _attacker_text(attacker, are_known, is_alone=len(attackers) == 1)
+        sentences = [f"{against} {who}, {_leader_text(board, rival)}."]
         sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
         if others := _others_text([row for row in board if row.is_ranked()], users_models):
             sentences.append(others)
         if not lines and (caveat := _better_baseline_text(attacker.board, baseline)):
             sentences.append(caveat)
-        if attacker.stages == [EVASION] and POISONING in attackers[0].stages:
+        if not are_known and attacker.stages == [EVASION] and POISONING in attackers[0].stages:
             sentences.append("Poisoning, which can do more harm, was not tried under these limits.")
         lines.append(" ".join(sentences))
     return "\n".join(lines)
+
+
+def _attacker_text(attacker: Attacker, is_known: bool, is_alone: bool) -> str:
+    if is_alone:
+        return "the same attacker" if is_known else f"an attacker who {attacker.powers}"
+    return f"the {attacker.name}" if is_known else f"the {attacker.name}, who {attacker.powers}"
 
 
 def _better_baseline_text(board: Sequence[LeaderboardRow], baseline: LeaderboardRow) -> str:

@@ -99,7 +99,7 @@ def causes_table(
 ) -> Table:
     """A row for each model, stage and budget."""
     records, anchors = [], []
-    for names, attacker, row, stage, budgets in [*_curves(attackers), *_at_mixed_stages(attackers)]:
+    for names, attacker, row, stage, budgets in _curves(attackers, with_mixed_stages=True):
         for rate in budgets:
             worst = row.worst_at(rate, stage)
             cells = {
@@ -120,17 +120,24 @@ def causes_table(
     return replace(_folded_table(name, caption, records), anchors=anchors)
 
 
-def _curves(attackers: Sequence[Attacker]) -> Iterator[tuple[dict, Attacker, LeaderboardRow, str, list[float]]]:
-    """Each model that uses edges, with each attacker and stage, the cells that name these, and the budgets tried."""
+def _curves(
+    attackers: Sequence[Attacker], with_mixed_stages: bool = False
+) -> Iterator[tuple[dict, Attacker, LeaderboardRow, str, list[float]]]:
+    """Each model that uses edges, with each attacker and stage, the cells that name these, and the budgets tried.
+
+    A worst case has mixed stages if poisoning gave it on one split and evasion on another. It is lower than either.
+    """
     order = [row.label for row in attackers[0].board]
     pairs = [(attacker, row) for attacker in attackers for row in attacker.board if not row.edge_free]
     for attacker, row in sorted(pairs, key=lambda pair: order.index(pair[1].label)):
-        for stage in attacker.stages:
-            if budgets := sorted(set(row.worst[stage].rate) - {0}):
-                names = {
-                    "Model": row.label,
-                    "Stage": stage if attacker is attackers[0] else f"{stage}, {attacker.name}",
-                }
+        budgets_at = {stage: sorted(set(row.worst[stage].rate) - {0}) for stage in attacker.stages}
+        if with_mixed_stages:
+            by_budget = row.worst[EITHER_STAGE].groupby("rate")
+            budgets_at[EITHER_STAGE] = [rate for rate, worst in by_budget if attacker.stage_of(worst) == EITHER_STAGE]
+        for stage, budgets in budgets_at.items():
+            title = "the worse on each split" if stage == EITHER_STAGE else stage
+            names = {"Model": row.label, "Stage": title if attacker is attackers[0] else f"{title}, {attacker.name}"}
+            if budgets:
                 yield names, attacker, row, stage, budgets
 
 
@@ -139,16 +146,3 @@ def _folded_table(name: str, caption: str, records: list[dict[str, Any]]) -> Tab
         return Table(name, caption, ["Model"], [], folded=True)
     legend = signs_legend([cell for record in records for cell in record.values()])
     return Table.of_records(name, caption + legend, records, folded=True, legend=legend, grouped_by=1)
-
-
-def _at_mixed_stages(
-    attackers: Sequence[Attacker],
-) -> Iterator[tuple[dict, Attacker, LeaderboardRow, str, list[float]]]:
-    """As `_curves`, for the worst cases that are lower than either stage's, because the splits differ in the stage."""
-    for attacker in attackers:
-        stage = "either" if attacker is attackers[0] else f"either, {attacker.name}"
-        for row in attacker.board:
-            by_budget = row.worst[EITHER_STAGE].groupby("rate")
-            budgets = [rate for rate, worst in by_budget if attacker.stage_of(worst) == EITHER_STAGE]
-            if budgets and not row.edge_free:
-                yield {"Model": row.label, "Stage": stage}, attacker, row, EITHER_STAGE, budgets

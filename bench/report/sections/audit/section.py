@@ -27,20 +27,26 @@ from bench.store.results import StudyResults
 
 
 def audit(section: Section, study: StudyResults, palette: Palette) -> None:
+    attackers: list[Attacker] = []
     for dataset, rows in study.scored.groupby("dataset", sort=False):
         part = Section(f"{section.name}-{safe_name(str(dataset))}", str(dataset), suffix=section.suffix)
-        _fill_part(part, study, rows, palette.of(study))
+        attackers = _fill_part(part, study, rows, palette.of(study), attackers)
         section.parts[str(dataset)] = part
 
 
-def _fill_part(part: Section, study: StudyResults, rows: pd.DataFrame, styles: Styles) -> None:
+def _fill_part(
+    part: Section, study: StudyResults, rows: pd.DataFrame, styles: Styles, attackers_before: list[Attacker]
+) -> list[Attacker]:
+    """Returns this graph's attackers, which the next graph's findings need not describe again."""
     dataset = part.title
     name = f"{study.name}-{dataset}"
     on_edges, on_features = rows[rows.changes == EDGES], worst_on_features(rows)
     attacks = study.listed("attacks", dataset)
     edge_attacks = [entry for entry in attacks if entry.get("changes", EDGES) == EDGES]
-    if len(on_edges) and (attackers := find_attackers(on_edges, study.merged("variants"), edge_attacks, name)):
-        _add_findings(part, study, attackers, on_edges)
+    attackers = find_attackers(on_edges, study.merged("variants"), edge_attacks, name) if len(on_edges) else []
+    if attackers:
+        are_known = [each.powers for each in attackers] == [each.powers for each in attackers_before]
+        _add_findings(part, study, attackers, on_edges, are_known)
         _add_summary(part, study, attackers, on_edges[on_edges.seed != PICKING_SEED], on_features, styles)
     if stale := _stale_shipped(study, dataset):
         part.warnings.append(f"On {dataset}, out of date and not used: {', '.join(stale)}.")
@@ -53,6 +59,7 @@ def _fill_part(part: Section, study: StudyResults, rows: pd.DataFrame, styles: S
         details += _details(name, on_edges, edge_attacks, study.merged("graphs")[dataset])
     has_summary = bool(part.blocks)
     part.blocks += [dataclasses.replace(table, folded=has_summary, headline=not has_summary) for table in details]
+    return attackers
 
 
 def _stale_shipped(study: StudyResults, dataset: str) -> list[str]:
@@ -61,11 +68,13 @@ def _stale_shipped(study: StudyResults, dataset: str) -> list[str]:
     return run.get("stale_shipped", {}).get(run["graphs"][dataset]["digest"], [])
 
 
-def _add_findings(part: Section, study: StudyResults, attackers: list[Attacker], rows: pd.DataFrame) -> None:
+def _add_findings(
+    part: Section, study: StudyResults, attackers: list[Attacker], rows: pd.DataFrame, are_known: bool
+) -> None:
     """The first one opens the page."""
     dataset, budget = part.title, rows.rate.max()
     users_models = [label for label, variant in study.merged("variants").items() if variant.get("own_code")]
-    break_even = break_even_text(dataset, attackers, users_models)
+    break_even = break_even_text(dataset, attackers, users_models, are_known)
     most_robust = most_robust_text(dataset, attackers[0].board, budget, majority_shares(study, dataset))
     part.findings += filter(None, [break_even, most_robust])
     part.findings[0] += f" The models ran with {params_text(rows)}."

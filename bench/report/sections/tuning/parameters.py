@@ -96,10 +96,7 @@ def finding(tables: list[Trials], advice: list[Advice]) -> str:
         return _why_no_advice(tables) if any(map(is_worth_tuning, tables)) else ""
     sentences = []
     if mattering := [each for each in advice if each.worst_loss]:
-        first, *others = mattering
-        losses = [f"{points(first.worst_loss)} points of validation accuracy for {first.spec.symbol}"]
-        losses += [f"{points(each.worst_loss)} for {each.spec.symbol}" for each in others]
-        sentences.append(f"In {label}, {first.spec.symbol} matters most: a bad value costs up to {listing(losses)}.")
+        sentences.append(losses_text(label, mattering))
     sentences += [
         f"It pays to tune {each.spec.symbol}: leaving it at {value_text(each.default)} costs {points(each.gain)} "
         f"points on {each.where}."
@@ -112,6 +109,13 @@ def finding(tables: list[Trials], advice: list[Advice]) -> str:
     if harmless := listing(each.spec.symbol for each in advice if each.is_harmless):
         sentences.append(f"Within the search space, {harmless} made no difference of a point.")
     return " ".join(sentences)
+
+
+def losses_text(label: str, mattering: list[Advice]) -> str:
+    first, *others = mattering
+    losses = [f"{points(first.worst_loss)} points of validation accuracy for {first.spec.symbol}"]
+    losses += [f"{points(each.worst_loss)} for {each.spec.symbol}" for each in others]
+    return f"In {label}, {first.spec.symbol} matters most: a bad value costs up to {listing(losses)}."
 
 
 def _why_no_advice(tables: list[Trials]) -> str:

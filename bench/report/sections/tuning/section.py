@@ -4,7 +4,7 @@ from bench.core.terms import NO_POINT
 from bench.report.blocks import Section
 from bench.report.render.styles import Palette
 from bench.report.sections.tuning import budget, parameters, trade_off, transfer
-from bench.report.sections.tuning.recipe import recipe
+from bench.report.sections.tuning.recipe import recipe, summary
 from bench.report.sections.tuning.trials import Trials, all_trials
 from bench.report.wording import finished, listing
 from bench.store.outcomes import FAILED
@@ -28,6 +28,7 @@ def tuning(section: Section, study: StudyResults, palette: Palette) -> None:
     for label in dict.fromkeys(trials.label for trials in tables):
         own = [trials for trials in tables if trials.label == label]
         advice = parameters.advice_from(own, effects)
+        section.summary = section.summary or summary(own, advice)
         section.findings += [
             recipe(own, advice),
             parameters.finding(own, advice),
