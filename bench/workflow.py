@@ -37,23 +37,30 @@ class Summary:
 
 
 class _Background(ThreadPoolExecutor):
-    """Runs one task at a time on a thread, so that the workers need not wait for it."""
+    """Runs tasks one after the other on a thread, so that the workers need not wait for them."""
 
     def __init__(self, in_thread: bool) -> None:
         super().__init__(1)
         self._in_thread = in_thread  # false under --jobs 0, where fits change this process's global state
-        self._latest: Future | None = None
+        self._tasks: list[Future] = []
 
     def is_free(self) -> bool:
-        return self._latest is None or self._latest.done()
+        """Raises the error of any task that has failed."""
+        for task in self._tasks:
+            if not task.done():
+                return False
+            task.result()
+        return True
 
     def start(self, task: Callable[[], None]) -> None:
-        if self._latest:
-            self._latest.result()  # raises its error
         if self._in_thread:
-            self._latest = self.submit(task)
+            self._tasks.append(self.submit(task))
         else:
             task()
+
+    def finish(self) -> None:
+        for task in self._tasks:
+            task.result()
 
 
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
@@ -86,18 +93,20 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         try:
             for plan in plans:
                 before = runner.fits_done
-                _run(plan)
-                if runner.fits_done > before and plan is not plans[-1] and background.is_free():
+                run = plan.run()
+                was_free = background.is_free()
+                _record(plan, run, background)
+                if runner.fits_done > before and plan is not plans[-1] and was_free:
                     background.start(partial(report_so_far, current_results(store)))
+            session.pool.close()
+            background.finish()
         except KeyboardInterrupt:
             session.pool.close()
             session.messages.say("Stopping; writing the report of what is finished.")
-            background.shutdown()
+            background.shutdown(cancel_futures=True)
             if report := report_on(current_results(store)):
                 session.messages.say(f"Report so far: {report.page}")
             raise
-        session.pool.close()
-        background.shutdown()
         results = current_results(store)
         for notice in notices(results):
             if notice not in known:
@@ -123,13 +132,17 @@ def _table(results: Results, studies: Sequence[Study]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
 
 
-def _run(plan: Plan | Audit) -> None:
+def _record(plan: Plan | Audit, run: int, background: _Background) -> None:
+    """Write what a finished study leaves besides its fits."""
     session, study = plan.session, plan.study
-    run = plan.run()
     if study.varies:
-        from bench.tuning.sweeps import record_sweeps  # Optuna takes a second to import
+        from bench.tuning.optuna_db import add_trials  # Optuna takes a second to import
+        from bench.tuning.sweeps import finished_sweeps, importances
 
-        session.store.save_findings(run, {"importances": record_sweeps(session, study, plan.fits)})
+        sweeps = finished_sweeps(session, study, plan.fits)
+        shares = list(map(importances, sweeps)) if study.kind == "importance" else []
+        session.store.save_findings(run, {"importances": shares})
+        background.start(partial(add_trials, session.out, {sweep.name: sweep.trials for sweep in sweeps}))
     if session.setup.export:
         export(session, study.name, plan.fits)
 

@@ -3,7 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -16,29 +17,33 @@ from bench.store.outcomes import OK
 from bench.study.definition import Study
 from bench.study.running import PlannedFit
 from bench.study.session import Session
-from bench.tuning.optuna_db import finished_trial, grid_distribution, open_optuna, open_study, search_distribution
+from bench.tuning.optuna_db import finished_trial, grid_distribution, search_distribution
 
 
-def record_sweeps(session: Session, study: Study, planned: Sequence[PlannedFit]) -> list[dict[str, Any]]:
-    """One Optuna study for each variant and scenario, with a trial for each point. Returns the importances."""
-    sweeps = defaultdict(list)
+@dataclass(frozen=True)
+class Sweep:
+    """One variant in one scenario, with a trial for each point whose seeds have all finished."""
+
+    name: str  # of its Optuna study
+    where: dict[str, Any]
+    trials: list[FrozenTrial]
+
+
+def finished_sweeps(session: Session, study: Study, planned: Sequence[PlannedFit]) -> list[Sweep]:
+    groups = defaultdict(list)
     for fit in planned:
         if fit.variant.varied:
-            sweeps[fit.variant.label, id(fit.scenario)].append(fit)
-    importances = []
-    with open_optuna(session.out) as storage:
-        for fits in sweeps.values():
-            row = fits[0].row
-            where = {key: row[key] for key in ("series", "dataset", "attack", "rate", "split")}
-            name = "/".join([study.name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]])
-            sweep = open_study(storage, name)
-            _add_finished_points(session, sweep, fits)
-            if study.kind == "importance":
-                importances.append(where | {"shares": _importances(sweep), "own_scales": True})
-    return importances
+            groups[fit.variant.label, id(fit.scenario)].append(fit)
+    sweeps = []
+    for fits in groups.values():
+        row = fits[0].row
+        where = {key: row[key] for key in ("series", "dataset", "attack", "rate", "split")}
+        name = "/".join([study.name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]])
+        sweeps.append(Sweep(name, where, list(_finished_trials(session, fits))))
+    return sweeps
 
 
-def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[PlannedFit]) -> None:
+def _finished_trials(session: Session, fits: Sequence[PlannedFit]) -> Iterator[FrozenTrial]:
     variant = fits[0].variant
     space = {
         name: search_distribution(spec)
@@ -49,29 +54,24 @@ def _add_finished_points(session: Session, study: optuna.Study, fits: Sequence[P
     points = defaultdict(list)
     for fit in fits:
         points[json.dumps(fit.point)].append(fit)
-    for trial in study.get_trials(deepcopy=False):
-        points.pop(json.dumps({name: trial.user_attrs["params"][name] for name in space}), None)
     for seeds in points.values():
         outcomes: list[Any] = [session.store.outcome(fit.job.key) for fit in seeds]
         if all(outcome and outcome.status == OK for outcome in outcomes):
             validation, test = (fmean(getattr(o, name) for o in outcomes) for name in ("val_accuracy", "test_accuracy"))
             seconds = sum(outcome.seconds for outcome in outcomes)
-            study.add_trial(finished_trial(seeds[0].point, space, validation, seconds, test_accuracy=test))
+            yield finished_trial(seeds[0].point, space, validation, seconds, test_accuracy=test)
 
 
-def _importances(study: optuna.Study) -> dict[str, float]:
+def importances(sweep: Sweep) -> dict[str, Any]:
     """fANOVA's shares of the variance in validation accuracy; none if there is no variance to share."""
-    trials, known = study.get_trials(deepcopy=False), study.user_attrs.get("variance_shares", {})
-    if known.get("trials") != len(trials):
-        shares = {}
-        if len({trial.value for trial in trials}) > 1:
-            rescaled = optuna.create_study(sampler=optuna.samplers.RandomSampler())
-            rescaled.add_trials(map(_with_logarithms, trials))
-            evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
-            shares = evaluator.evaluate(rescaled)  # not scaled to sum to one, which would hide the interactions
-        known = {"trials": len(trials), "shares": {name: float(share) for name, share in shares.items()}}
-        study.set_user_attr("variance_shares", known)
-    return known["shares"]
+    shares = {}
+    if len({trial.value for trial in sweep.trials}) > 1:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        rescaled = optuna.create_study(sampler=optuna.samplers.RandomSampler())
+        rescaled.add_trials(map(_with_logarithms, sweep.trials))
+        evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
+        shares = evaluator.evaluate(rescaled)  # not scaled to sum to one, which would hide the interactions
+    return sweep.where | {"shares": {name: float(share) for name, share in shares.items()}, "own_scales": True}
 
 
 def _with_logarithms(trial: FrozenTrial) -> FrozenTrial:

@@ -37,9 +37,9 @@ def recipe(tables: list[Trials], advice: list[Advice]) -> str:
 
 def summary(tables: list[Trials], advice: list[Advice]) -> str:
     """The recipe for the few parameters that matter the most. Empty if none is known to matter."""
-    if not (mattering := [each for each in advice if each.worst_loss]):
+    if not (mattering := [each for each in advice[:_MOST_IN_SUMMARY] if each.worst_loss]):
         return ""
-    sentences = [losses_text(tables[0].label, mattering), *_search_sentences(tables, mattering[:_MOST_IN_SUMMARY])]
+    sentences = [losses_text(tables[0].label, mattering), *_search_sentences(tables, mattering)]
     return f"{' '.join(sentences)} This advice comes from random settings on {_source_text(tables)}."
 
 
