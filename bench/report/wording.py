@@ -85,10 +85,21 @@ def finished(rows: pd.DataFrame) -> pd.DataFrame:
 
 def seeds_text(rows: pd.DataFrame) -> str:
     seeds = finished(rows).groupby(["dataset", "attack", "rate", "split", "variant", "point"]).seed
-    counts = sorted(set(seeds.nunique())) or [0]
-    text = f"{counts[0]} to {counts[-1]} seeds" if len(counts) > 1 else counted(counts[0], "seed")
+    text = _seed_counts_text(seeds.nunique())
     graphs = (seeds.size() // seeds.nunique()).max()
     return f"{text} on up to {graphs} attacked graphs a rate" if graphs > 1 else text
+
+
+def _seed_counts_text(counts: pd.Series) -> str:
+    """Such as "10 seeds", "10 seeds (5 for “gat”)" or "3 to 10 seeds". `counts` has the variants in its index."""
+    least, *more = sorted(set(counts)) or [0]
+    if not more:
+        return counted(least, "seed")
+    by_variant = counts.groupby("variant")
+    if len(more) > 1 or (by_variant.nunique() > 1).any():
+        return f"{least} to {more[-1]} seeds"
+    with_fewer = (f"“{label}”" for label, count in by_variant.first().items() if count == least)
+    return f"{more[0]} seeds ({least} for {listing(with_fewer)})"
 
 
 def spread_text(rows: pd.DataFrame) -> str:

@@ -246,6 +246,8 @@ def test_each_term_is_defined_once_and_each_block_numbered(full):
         sections = [re.sub("<.*?>", " ", each) for each in page.split("<section")[1:]]
         first = next(place for place, text in enumerate(sections) if re.search(rf"\b{term}\b", text))
         assert f"<dt>{term}</dt>" in page.split("<section")[first + 1]
+    opening, _, rest = page.partition('<section id="claims">')
+    assert "<dt>random</dt>" in rest and "random" in opening  # there it is the word, and not the attack
     for kind, tag in (("Figure", "<figure "), ("Table", "<table")):
         assert re.findall(rf"<b>{kind} (\d+)\.", page) == [str(number + 1) for number in range(page.count(tag))]
 

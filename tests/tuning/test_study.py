@@ -130,3 +130,17 @@ def test_a_plain_module_gets_the_whole_study_and_an_interrupted_one_resumes(cli)
     assert results("resumed").equals(results("calm")) and findings("resumed") == findings("calm")
     drawn = {path.stem.removeprefix("tuning-").rpartition("-")[2] for path in Path("calm/figures").glob("*.csv")}
     assert drawn >= {"trials", "seconds", "transfer", "off"} and "Plain" in findings("calm")[0]
+
+
+def test_the_map_of_transfer_keeps_the_order_of_the_graphs_when_a_model_has_only_the_first():
+    Path("t.toml").write_text(f"""
+        kind = "tuning"
+        datasets = ["{TINY}", "{GRAPH}"]
+        models = [
+            {{ model = "gcn", label = "both", random = 3, set = {{ epochs = 2 }} }},
+            {{ model = "mlp", random = 3, set = {{ epochs = 2 }}, first_dataset_only = true }},
+        ]
+    """)
+    table = bench.run("t.toml", attacks="dice", rates=[0], seeds=1, jobs=0, out="a")
+    columns = pd.read_csv("a/figures/t-both-transfer.csv").column.unique()
+    assert list(columns) == [f"clean {name}" for name in table.dataset.unique()]

@@ -89,8 +89,9 @@ def _sanity_text(label: str, warnings: list[SanityWarning]) -> str:
         return f"{label}: in {first.attack}, {first.other}. It hides its gradient, or does not use the edges' weights."
     cases = "; ".join(map(_case_text, warnings))
     if first.kind == RISES:
-        return f"the {first.stage} aimed at {label} does less harm with more flips: {cases}. It is badly set for it."
-    ending = "A stronger attack may exist." if first.kind == BEATEN else "Noise could explain that."
+        ending = "The attack's settings may not suit this model."
+        return f"the {first.stage} aimed at {label} does less harm with more flips: {cases}. {ending}"
+    ending = "A stronger attack may exist." if first.kind == BEATEN else "The seeds vary enough to explain that."
     return f"the {first.stage} aimed at {label} loses to a transferred attack: {cases}. {ending}"
 
 

@@ -123,7 +123,7 @@ def _details(name: str, rows: pd.DataFrame, attacks: list[dict], graph: dict) ->
         shown, over = picking, "the one seed that picks each model's worst graph"
     else:
         shown, over = fresh, seeds_text(fresh)
-    caption = f"Test {metric_of(rows)} (%) on {where} under each attack, over {over}; split: {listing(rows.split)}."
+    caption = f"Test {metric_of(rows)} (%) on {where} under each attack, over {over}. Split: {listing(rows.split)}."
     yield attack_table(f"{name}-attacks", caption, shown.sort_values("stage", ascending=False, kind="stable"))
     at_budget = [entry for entry in attacks if entry["rate"] == budget and entry["attack"] in set(shown.attack)]
     if entries := [entry for entry in at_budget if entry.get("stage", POISONING) == made_for(entry)]:

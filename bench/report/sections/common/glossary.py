@@ -75,13 +75,26 @@ def define_terms(openings: Sequence[Section], sections: Sequence[tuple[Section, 
     aliases = {entry["attack"]: entry["about"]["name"] for entry in entries if entry.get("about")}
     places: list[tuple[Section, dict[str, str]]] = [(opening, {}) for opening in openings]
     places += [(section, own) for (section, _), own in zip(sections, methods, strict=True)]
-    known: set[str] = set()
+    known, plain_words = set[str](), _attacks_in_no_finding(sections)
     for section, own in places:
         text = _text_of(section)
-        used = {*own, *(name for alias, name in aliases.items() if _occurs(alias, text))}
-        new = [name for name in everything if name not in known and (name in used or _occurs(name, text))]
+        unknown = [name for name in everything if name not in known]
+        mentioned = {name for name in unknown if name not in plain_words and _occurs(name, text)}
+        mentioned |= {name for alias, name in aliases.items() if alias != name and _occurs(alias, text)}
+        new = [name for name in unknown if name in own or name in mentioned]
         section.terms = {name: everything[name] for name in new}
         known.update(new)
+
+
+def _attacks_in_no_finding(sections: Sequence[tuple[Section, StudyResults]]) -> set[str]:
+    """Where another section says "random" or "features", it means the word and not the attack of that name."""
+    attacks, named = set(), set()
+    for section, study in sections:
+        findings = " ".join(finding for part in section.walk() for finding in part.findings)
+        own = dict(_attacks(study))
+        attacks |= set(own)
+        named |= {name for name in own if _occurs(name, findings)}
+    return attacks - named
 
 
 def _models(study: StudyResults) -> dict[str, str]:

@@ -18,6 +18,7 @@ from bench.report.sections.tuning.budget import is_worth_tuning
 from bench.report.sections.tuning.trials import A_POINT, Trials
 from bench.report.wording import listing, points, value_text
 
+MAIN_PARAMETERS = 3  # the order of the rest changes with the settings that were drawn
 _SETTINGS_PER_PARAMETER = 4
 _LEAST_EXPLAINED = 0.4
 _RULED_OUT = 2 * A_POINT  # the estimates are not good to a point, and a new graph differs
@@ -34,6 +35,7 @@ class Advice:
     gain: float  # the most that leaving it at its default clearly costs, or 0
     where: str  # the graph and rate at which it costs that
     worst_loss: float  # the most that a bad value clearly costs, or 0
+    worst_where: str  # the graph and rate at which it costs that
     is_harmless: bool  # whether no value costs a point anywhere
     kept: list[Any]  # the values that a search should keep; empty if it should keep all
 
@@ -68,11 +70,11 @@ def _advice(name: str, profiles: dict[Trials, Profile]) -> Advice:
         return effect if effect >= _least_effect(trials, name) else 0
 
     gains = {trials: clear(trials, profile.gain) for trials, profile in profiles.items()}
-    worst_loss = max(clear(trials, profile.worst_loss) for trials, profile in profiles.items())
+    losses = {trials: clear(trials, profile.worst_loss) for trials, profile in profiles.items()}
     is_harmless = all(profile.worst_loss < A_POINT for profile in profiles.values())
-    top = max(gains, key=gains.__getitem__)
-    spec, default = top.space[name], top.default_setting[name]
-    return Advice(name, spec, default, gains[top], top.where, worst_loss, is_harmless, _kept(name, profiles))
+    top, worst = max(gains, key=gains.__getitem__), max(losses, key=losses.__getitem__)
+    spec, default, kept = top.space[name], top.default_setting[name], _kept(name, profiles)
+    return Advice(name, spec, default, gains[top], top.where, losses[worst], worst.where, is_harmless, kept)
 
 
 def _kept(name: str, profiles: dict[Trials, Profile]) -> list[Any]:
@@ -112,10 +114,13 @@ def finding(tables: list[Trials], advice: list[Advice]) -> str:
 
 
 def losses_text(label: str, mattering: list[Advice]) -> str:
-    first, *others = mattering
-    losses = [f"{points(first.worst_loss)} points of validation accuracy for {first.spec.symbol}"]
-    losses += [f"{points(each.worst_loss)} for {each.spec.symbol}" for each in others]
-    return f"In {label}, {first.spec.symbol} matters most: a bad value costs up to {listing(losses)}."
+    """With the graph and rate of the largest losses, since one of them alone may decide what matters most."""
+    losses = []
+    for place, each in enumerate(mattering):
+        unit = "" if place else " points of validation accuracy"
+        where = f" (on {each.worst_where})" if place < MAIN_PARAMETERS else ""
+        losses.append(f"{points(each.worst_loss)}{unit} for {each.spec.symbol}{where}")
+    return f"In {label}, {mattering[0].spec.symbol} matters most: a bad value costs up to {listing(losses)}."
 
 
 def _why_no_advice(tables: list[Trials]) -> str:

@@ -10,12 +10,11 @@ from bench.methods.params import Param
 from bench.methods.space import space_text
 from bench.report.sections.common.conditions import attack_text
 from bench.report.sections.tuning.budget import enough_trials, is_worth_tuning
-from bench.report.sections.tuning.parameters import Advice, losses_text, span_text
+from bench.report.sections.tuning.parameters import MAIN_PARAMETERS, Advice, losses_text, span_text
 from bench.report.sections.tuning.trials import Trials
 from bench.report.wording import listing, percent, value_text
 
 _LEAST_TRIALS, _BATCH = 8, 4  # tune's first trials are random, and it proposes the rest in batches
-_MOST_IN_SUMMARY = 3  # parameters
 
 
 def recipe(tables: list[Trials], advice: list[Advice]) -> str:
@@ -37,7 +36,7 @@ def recipe(tables: list[Trials], advice: list[Advice]) -> str:
 
 def summary(tables: list[Trials], advice: list[Advice]) -> str:
     """The recipe for the few parameters that matter the most. Empty if none is known to matter."""
-    if not (mattering := [each for each in advice[:_MOST_IN_SUMMARY] if each.worst_loss]):
+    if not (mattering := [each for each in advice[:MAIN_PARAMETERS] if each.worst_loss]):
         return ""
     sentences = [losses_text(tables[0].label, mattering), *_search_sentences(tables, mattering)]
     return f"{' '.join(sentences)} This advice comes from random settings on {_source_text(tables)}."

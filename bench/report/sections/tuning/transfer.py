@@ -101,7 +101,7 @@ def blocks(name: str, tables: list[Trials]) -> list[Figure | Table]:
     for label, own in found.items():
         cells = [(label, "Chosen on", each.chosen_on, "Scored on", each.target.where, -100 * each.loss) for each in own]
         data = pd.DataFrame(cells[::-1], columns=["panel", "row_label", "row", "column_label", "column", "value"])
-        order = {each.where: place for place, each in enumerate(tables)}
+        order = {each.where: place for place, each in enumerate(tables) if each.label == label}
         data = data.sort_values("column", key=lambda column: column.map(order), kind="stable")
         data = data.assign(value=data.value.round(1) + 0.0, best=False)  # adding 0 turns -0.0 into 0.0
         caption = f"Transfer in {label}: points of test {metric} against a setting chosen where it is scored. {method}"
