@@ -1,6 +1,6 @@
 """What the commands and the Python API do: open a session, work, and write the report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -44,22 +44,22 @@ class _Background(ThreadPoolExecutor):
         self._in_thread = in_thread  # false under --jobs 0, where fits change this process's global state
         self._tasks: list[Future] = []
 
-    def is_free(self) -> bool:
-        """Raises the error of any task that has failed."""
-        for task in self._tasks:
-            if not task.done():
-                return False
-            task.result()
-        return True
-
-    def start(self, task: Callable[[], None]) -> None:
-        if self._in_thread:
-            self._tasks.append(self.submit(task))
-        else:
+    def start(self, task: Callable[[], None]) -> Future:
+        """Raises the error of any earlier task that has failed."""
+        _raise_errors(earlier for earlier in self._tasks if earlier.done())
+        if not self._in_thread:
             task()
+            return Future()
+        self._tasks.append(self.submit(task))
+        return self._tasks[-1]
 
     def finish(self) -> None:
-        for task in self._tasks:
+        _raise_errors(self._tasks)
+
+
+def _raise_errors(tasks: Iterable[Future]) -> None:
+    for task in tasks:
+        if not task.cancelled():
             task.result()
 
 
@@ -91,13 +91,12 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
             session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
 
         try:
+            next_report: Future = Future()
             for plan in plans:
-                before = runner.fits_done
-                run = plan.run()
-                was_free = background.is_free()
-                _record(plan, run, background)
-                if runner.fits_done > before and plan is not plans[-1] and was_free:
-                    background.start(partial(report_so_far, current_results(store)))
+                _run(plan, background)
+                next_report.cancel()  # if it has not begun, since it is out of date
+                if 0 < runner.fits_done < expected.fits and plan is not plans[-1]:
+                    next_report = background.start(partial(report_so_far, current_results(store)))
             session.pool.close()
             background.finish()
         except KeyboardInterrupt:
@@ -132,9 +131,9 @@ def _table(results: Results, studies: Sequence[Study]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
 
 
-def _record(plan: Plan | Audit, run: int, background: _Background) -> None:
-    """Write what a finished study leaves besides its fits."""
+def _run(plan: Plan | Audit, background: _Background) -> None:
     session, study = plan.session, plan.study
+    run = plan.run()
     if study.varies:
         from bench.tuning.optuna_db import add_trials  # Optuna takes a second to import
         from bench.tuning.sweeps import finished_sweeps, importances

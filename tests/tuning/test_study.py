@@ -119,7 +119,7 @@ def test_it_says_where_tuning_only_picks_noise_and_what_failed(cli):
 def test_a_plain_module_gets_the_whole_study_and_an_interrupted_one_resumes(cli):
     Path("plain.py").write_text(MODULE)
     line = f"run --study tuning --quick --dataset {TINY} --attack dice --model plain.py:Plain --set epochs=5"
-    line += " --space lr=0.001:1:log"
+    line += " --space lr=0.001:1:log --rate 0,25%"
     cli(f"{line} --out calm")
     Path("stop").touch()
     cli(f"{line} --out resumed", status=130)
