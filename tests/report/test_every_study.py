@@ -239,6 +239,16 @@ def test_a_quick_run_settles_no_claim(full):
     assert "needs full run" in verdicts and verdicts <= {"needs full run", "leans yes", "leans no", "not tested"}
 
 
+def test_the_table_of_all_graphs_says_once_how_many_seeds_it_has(cli):
+    Path("c.toml").write_text(f"""
+        seeds = 2
+        datasets = ["{TINY}", "csbm:nodes=120"]
+        models = ["gcn", {{ model = "mlp", seeds = 1, first_dataset_only = true }}]
+    """)
+    cli("run --study c.toml --attack dice --rate 0 --set epochs=2 --jobs 0")
+    assert Path("reports/latest/tables/c-paper.tex").read_text().count("standard deviation over") == 1
+
+
 def test_each_term_is_defined_once_and_each_block_numbered(full):
     page = (full / "index.html").read_text("utf-8")
     terms = re.findall("<dt>(.*?)</dt>", page)

@@ -86,7 +86,8 @@ def paper_table(name: str, rows: pd.DataFrame) -> Table | None:
     if rows.variant.nunique() < 2:
         return None
     groups = {panel: (own, own.split.nunique()) for panel, own in rows.groupby("panel", sort=False)}
-    spreads = listing(spread_text(own) for own, _ in groups.values())
+    splits_of_panel = rows.panel.map({panel: listing(own.split) for panel, (own, _) in groups.items()})
+    spreads = listing(spread_text(own) for _, own in rows.groupby(splits_of_panel.to_numpy(), sort=False))
     caption = f"Test {metric_of(rows)} (%) of every model on every graph: {spreads}. {setting_text(rows)}"
     table = _by_variant(name, caption, "Data set", rows, groups, are_marked=True)
     return dataclasses.replace(table, folded=True)
