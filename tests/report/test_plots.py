@@ -1,6 +1,7 @@
 import itertools
 from types import SimpleNamespace
 
+import matplotlib
 import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
@@ -8,7 +9,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 
 from bench.models.registry import MODELS
 from bench.report.blocks import Figure
-from bench.report.render import drawing
+from bench.report.render import drawing, plots
 from bench.report.render.canvas import ONE_COLUMN, TWO_COLUMNS, Canvas
 from bench.report.render.styles import Palette
 from bench.report.render.ticks import thinned, tick_texts
@@ -78,3 +79,13 @@ def test_a_figure_too_tall_for_a_page_comes_in_parts_that_lose_no_panel():
     pdfs = {name: fits_a_page(content) for name, content in files.items() if name.endswith(".pdf")}
     assert pdfs == {"figures/f.part1.pdf": True, "figures/f.part2.pdf": True}
     assert titles[1:3] == [["a", "b"], ["c", "d"]]
+
+
+def test_a_long_axis_label_is_wrapped_to_the_panels_of_a_figure_that_was_shrunk_to_its_page():
+    with matplotlib.rc_context(plots.STYLE):
+        canvas = Canvas(ONE_COLUMN)
+        for ax, _ in canvas.panels(pd.DataFrame({"panel": list("abcd")})):
+            canvas.label(ax, "x", "Attacked test accuracy (%)")
+        assert canvas.shrink_to_page()
+        canvas.figure.draw_without_rendering()
+        assert all(ax.yaxis.label.get_window_extent().height <= ax.bbox.height for ax in canvas.figure.axes)

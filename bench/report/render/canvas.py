@@ -14,6 +14,7 @@ from matplotlib.lines import Line2D
 TWO_COLUMNS, ONE_COLUMN = 7.0, 3.3  # inches
 PAGE_HEIGHT = 6.3  # inches, which leave seven lines of a plain article's page for the caption
 _MOST_SHRINKAGE = 1 / 3  # of the panels' height
+_LABEL_WIDTH, _SHRUNK_LABEL_WIDTH = 30, 18  # characters that fit beside a panel, and beside one that was shrunk
 Styles = dict[str, dict[str, Any]]
 Span = tuple[float, float] | None
 
@@ -63,6 +64,8 @@ class Canvas:
             return False
         if height > PAGE_HEIGHT:
             self.figure.set_figheight(PAGE_HEIGHT)
+            for ax in self.figure.axes:
+                ax.set_ylabel(textwrap.fill(ax.get_ylabel(), _SHRUNK_LABEL_WIDTH))
             # An axis label that the panel below repeats gives its room to the data.
             for above, below in zip(self.figure.axes, self.figure.axes[self.columns :], strict=False):
                 if above.get_xlabel() == below.get_xlabel():
@@ -71,7 +74,7 @@ class Canvas:
 
     def label(self, ax: Axes, x: str, y: str) -> None:
         is_first = ax.get_subplotspec().is_first_col()  # type: ignore[union-attr]
-        ax.set(xlabel=x, ylabel=textwrap.fill(y, 30) if is_first else "")
+        ax.set(xlabel=x, ylabel=textwrap.fill(y, _LABEL_WIDTH) if is_first else "")
 
     def legend(self, styles: Styles, series: Sequence[str]) -> None:
         series = list(dict.fromkeys(series))
