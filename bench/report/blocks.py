@@ -68,7 +68,7 @@ class Section:
     title: str
     text: str = ""
     findings: list[str] = field(default_factory=list)  # the first ones also open the page
-    summary: str = ""  # opens a page of several sections in their place, if they are too long for that
+    summary: str = ""  # if given, it opens a page of several sections instead of the findings
     warnings: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     parts: dict[str, "Section"] = field(default_factory=dict)  # by data set, where each has its own heading

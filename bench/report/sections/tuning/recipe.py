@@ -43,7 +43,7 @@ def summary(tables: list[Trials], advice: list[Advice]) -> str:
 
 
 def _search_sentences(tables: list[Trials], advice: list[Advice]) -> list[str]:
-    sentences = [f"To tune {tables[0].label} on a new graph, give it {_trials(tables)} trials."]
+    sentences = [f"To tune {tables[0].label} on a new graph, give it {_advised_trials(tables)} trials."]
     if ranges := [_range_text(each) for each in advice if each.kept]:
         sentences.append(f"Keep {listing(ranges)}.")
     if unnarrowed := listing(each.spec.symbol for each in advice if each.worst_loss and not each.kept):
@@ -51,7 +51,7 @@ def _search_sentences(tables: list[Trials], advice: list[Advice]) -> list[str]:
     return sentences
 
 
-def _trials(tables: list[Trials]) -> int:
+def _advised_trials(tables: list[Trials]) -> int:
     return max(_LEAST_TRIALS, _BATCH * math.ceil(max(map(enough_trials, tables)) / _BATCH))
 
 
@@ -77,7 +77,7 @@ def _command(tables: list[Trials], advice: list[Advice]) -> str:
     words = ["--dataset", "YOUR_GRAPH", "--model", model, "--rate", ",".join(map(percent, rates))]
     if len(rates) > 1:
         words += ["--joint", "mean"]
-    words += ["--trials", str(_trials(tables))]
+    words += ["--trials", str(_advised_trials(tables))]
     by_name = {each.name: each for each in advice}
     fixed = dict(variant["set"])
     for name in [*by_name, *(name for name in table.space if name not in by_name)]:
