@@ -109,17 +109,20 @@ def _own_network(task: AttackTask, fit: Fit) -> Logits | None:
     """None unless the network reads the features themselves. A graph that it built from them is held fixed."""
     if not isinstance(predict := fit.predict, Predictor) or (task.target and is_closed_form(task.target)):
         return None
-    if (read := predict.task.features).shape != task.features.shape or (read != task.features).nnz:
+    read, given = predict.task.features, task.without_units().features
+    if read.shape != given.shape or (read != given).nnz:
         return None
     edges = Edges.of(predict.task.adjacency, task.device)
-    return lambda inputs: predict(edges, Dense(inputs))
+    scale = torch.as_tensor(task.feature_scale(), dtype=torch.float32, device=task.device)
+    return lambda inputs: predict(edges, Dense(inputs / scale))
 
 
 def _linear_surrogate(task: AttackTask, fit: Fit, imitates: bool) -> Logits:
     """The model's own logits, moved as XW moves. W learns the model's predictions, or else the training labels."""
     nodes = np.arange(task.n_nodes) if imitates else task.train
     labels = predictions_of(fit, task) if imitates else task.labels
-    weights = logistic_regression(task.features[nodes], labels[nodes], task.n_classes, _PENALTY)
+    weights = logistic_regression(task.without_units().features[nodes], labels[nodes], task.n_classes, _PENALTY)
+    weights = weights / task.feature_scale().astype(weights.dtype)[:, None]
     linear, probabilities = task.features @ weights, probabilities_of(fit)
     logits = linear if probabilities is None else np.log(probabilities.clip(1e-30))
     factor = logits.std(axis=1).mean() / (linear.std(axis=1).mean() or 1) or 1

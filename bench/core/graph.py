@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from bench.core.hashing import digest
-from bench.core.matrices import canonical
+from bench.core.matrices import canonical, column_sizes, is_binary
 from bench.core.terms import EVASION, POISONING
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 
@@ -88,6 +88,13 @@ class Graph:
     @cached_property
     def digest(self) -> str:
         return digest(self.adjacency, self.features_digest, self.labels, len(self.class_names))
+
+    @cached_property
+    def task_digest(self) -> str:
+        """A hash of the graph as a model gets it, with its features divided by their scales."""
+        if self.features is None or is_binary(self.features):
+            return self.digest
+        return digest(self.digest, column_sizes(self.features))
 
     def snapshot(self) -> "Graph":
         """A copy in canonical form, so that an entry that was set to 0 is no longer an edge or a feature."""

@@ -21,6 +21,20 @@ def is_dense(matrix: sp.csr_array) -> bool:
     return 3 * matrix.nnz >= matrix.shape[0] * matrix.shape[1]
 
 
+def is_binary(matrix: sp.csr_array) -> bool:
+    return bool((matrix.data == 1).all())
+
+
+def column_sizes(matrix: sp.csr_array) -> np.ndarray:
+    """[columns]: the root mean square of each column's non-zero entries; 0 if it has none."""
+    squares = np.bincount(matrix.indices, np.square(matrix.data, dtype=np.float64), matrix.shape[1])
+    return np.sqrt(squares / np.bincount(matrix.indices, minlength=matrix.shape[1]).clip(min=1))
+
+
+def divide_columns(matrix: sp.csr_array, divisors: np.ndarray) -> sp.csr_array:
+    return with_values(matrix, (matrix.data / divisors[matrix.indices]).astype(np.float32))
+
+
 def identity(size: int) -> sp.csr_array:
     return sp.eye_array(size, dtype=np.float32, format="csr")
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from bench.core.defended import Defended
 from bench.core.errors import NotApplicable
 from bench.core.graph import UNLABELLED, Graph, Split
-from bench.core.matrices import canonical, identity, row_indices, with_values
+from bench.core.matrices import canonical, column_sizes, divide_columns, identity, is_binary, row_indices, with_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Task:
     """
 
     adjacency: sp.csr_array  # [n, n], symmetric, no self-loops
-    features: sp.csr_array  # [n, d]; the identity if `featureless`
+    features: sp.csr_array  # [n, d], free of units (see `feature_scale`); the identity if `featureless`
     labels: np.ndarray  # [n]; -1 outside `train` and `val`
     train: np.ndarray
     val: np.ndarray
@@ -43,7 +43,25 @@ class Task:
         features = identity(graph.n_nodes) if graph.features is None else graph.features.copy()
         nodes_and_classes = (split.train.copy(), split.val.copy(), len(graph.class_names))
         task = Task(adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device)
-        return dataclasses.replace(task, absent=split.test.copy()) if inductive else task
+        return dataclasses.replace(task, absent=split.test.copy() if inductive else None).without_units()
+
+    def feature_scale(self) -> np.ndarray:
+        """[d]: the root mean square of each column's non-zero entries, which is 1 for a binary column.
+
+        In the inductive setting, a node counts only for the columns that are empty until it arrives.
+        """
+        scale = column_sizes(self.features)
+        if self.absent is not None:
+            for seen in reversed(self.seen_in_training()):
+                sizes = column_sizes(seen.features)
+                scale = np.where(sizes > 0, sizes, scale)
+        return np.where((scale == 0) | (abs(scale - 1) < 1e-6), 1, scale)  # so that scaling twice changes nothing
+
+    def without_units(self) -> "Task":
+        """With each column divided by its scale, so that one learning rate and weight decay suit any features."""
+        if is_binary(self.features):
+            return self
+        return dataclasses.replace(self, features=divide_columns(self.features, self.feature_scale()))
 
     @property
     def n_nodes(self) -> int:

@@ -24,7 +24,8 @@ class AttackTask(Task):
     """All that an attack may see: a `Task` on the clean graph, and what it may do to it.
 
     `labels` are -1 outside `train` and `val`, unless the attack says that it `knows_test_labels`. If the threat model
-    hides those, it gets the clean model's predictions in their place.
+    hides those, it gets the clean model's predictions in their place. An attack that `changes` the features gets them
+    in their own units.
     """
 
     test: np.ndarray  # the nodes that will be scored
@@ -43,7 +44,7 @@ class AttackTask(Task):
             self.val.copy(), self.n_classes, self.featureless, self.target_seed if seed is None else seed, self.device,
             absent=self.absent,
         )  # fmt: skip
-        return seeded(model, task.with_adjacency(self.adjacency if adjacency is None else adjacency))
+        return seeded(model, task.with_adjacency(self.adjacency if adjacency is None else adjacency).without_units())
 
     def fit(self, model: Model, adjacency: Any = None, seed: int | None = None) -> Fit:
         """Train a model, such as `target`, on the clean edges or on others."""

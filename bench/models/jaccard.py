@@ -8,17 +8,12 @@ import scipy.sparse as sp
 
 from bench.core.defended import Defended
 from bench.core.graph import Graph
-from bench.core.matrices import row_products, unit_rows
+from bench.core.matrices import is_binary, row_products, unit_rows
 from bench.core.task import Task
 from bench.methods.model import Fit
 from bench.methods.neural import fit_defended
 from bench.methods.params import param
 from bench.models.gcn import GCN
-
-
-def is_binary(features: sp.csr_array) -> bool:
-    """Jaccard's similarity asks only which features are not zero, which says little unless they are binary."""
-    return bool((features.data == 1).all())
 
 
 def cosine_remark(graph: Graph) -> str:
@@ -46,7 +41,7 @@ class Jaccard(GCN):
 
     def defended(self, task: Task) -> Defended:
         task.require_features()
-        if is_binary(task.features):
+        if is_binary(task.seen_in_training()[0].features):  # Jaccard's similarity asks only which are not zero
             return Defended(partial(_jaccard_reaches, self.threshold, task.features))
         return Defended(partial(_cosine_reaches, self.threshold, unit_rows(task.features)))
 

@@ -44,6 +44,8 @@ def attack_task(
     fields = vars(Task.of(graph, split, graph.adjacency, attack.seed, device, threat_model.inductive))
     local_budgets = threat_model.local_budgets(graph.adjacency)
     task = AttackTask(**fields, test=split.test.copy(), budget=budget, local_budgets=local_budgets, **target)
+    if attack.changes == FEATURES and graph.features is not None:
+        task = dataclasses.replace(task, features=graph.features.copy())
     if attack.knows_test_labels and threat_model.knows_test_labels:
         task = dataclasses.replace(task, labels=graph.labels.copy())
     elif attack.knows_test_labels:

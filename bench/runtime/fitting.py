@@ -4,7 +4,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,11 @@ from bench.methods.calling import (
 )
 from bench.methods.model import Fit, Model
 from bench.runtime.diagnostics import diagnose
-from bench.runtime.scoring import roc_auc, scored
+from bench.runtime.scoring import roc_auc, scored, validation_predictions
 from bench.store.outcomes import FAILED, NOT_APPLICABLE, FitResult, pack
 
 Scores = Callable[[sp.csr_array], np.ndarray]  # a trained model's, on an adjacency
+Trained = tuple[Task, Scores | None, Callable[[sp.csr_array], np.ndarray | None]]  # last, its validation predictions
 
 
 def run_fit(
@@ -54,6 +55,7 @@ def run_fit(
         learned |= {} if weights is None else {"feature_weights": weights}
         return _result(
             fit, task, graph, attacked.split, seconds, learned if export else None, learns_graph=bool(learned),
+            on_validation=validation_predictions(model, task, fit, task.adjacency),
             diagnostics=pack(diagnose(graph, attacked, used, weights)) if diagnostics else None,
         )  # fmt: skip
 
@@ -71,16 +73,16 @@ def run_evasion(
 ) -> FitResult:
     """Evasion: train on the clean edges, and predict on the attacked ones."""
 
-    def train() -> tuple[Task, Scores | None]:
+    def train() -> Trained:
         model = load_model()
         task = seeded(model, _task(graph, attacked, graph.adjacency, seed, device))
         predictions_of(fit := model.fit(task), task)
-        return task, scores_on_other_edges(model, task, fit)
+        return task, scores_on_other_edges(model, task, fit), partial(validation_predictions, model, task, fit)
 
     def work() -> FitResult:
         start = time.perf_counter()
         load_model()  # its file's helpers must be in place even if it is already trained
-        task, predict = _trained(_Training(clean_key, train))
+        task, predict, validate = _trained(_Training(clean_key, train))
         if predict is None:
             raise NotApplicable("once trained, it cannot predict on other edges without a method predict_on")
         clean, scores = predict(graph.adjacency), predict(attacked.adjacency)
@@ -88,7 +90,8 @@ def run_evasion(
         ignores_edges = pack({"ignores_edges": changed and np.array_equal(clean, scores)})
         seconds = time.perf_counter() - start
         exported: dict[str, np.ndarray] | None = {} if export else None
-        return _result(Fit(scores), task, graph, attacked.split, seconds, exported, diagnostics=ignores_edges)
+        kept = {"diagnostics": ignores_edges, "on_validation": validate(attacked.adjacency)}
+        return _result(Fit(scores), task, graph, attacked.split, seconds, exported, **kept)
 
     return _guarded(work)
 
@@ -102,6 +105,8 @@ def _result(
 ) -> FitResult:
     """The probabilities join what is `exported`, if anything is."""
     predictions, probabilities = predictions_of(fit, task), probabilities_of(fit)
+    if (on_validation := kept.pop("on_validation")) is not None:
+        predictions[split.val] = on_validation
     if probabilities is not None:
         kept["roc_auc"] = roc_auc(graph.labels[split.test], probabilities[split.test])
     if exported is not None:
@@ -112,11 +117,11 @@ def _result(
 @dataclass(frozen=True)
 class _Training:
     key: str
-    run: Callable[[], tuple[Task, Scores | None]] = field(compare=False)
+    run: Callable[[], Trained] = field(compare=False)
 
 
 @lru_cache(maxsize=4)
-def _trained(training: _Training) -> tuple[Task, Scores | None]:
+def _trained(training: _Training) -> Trained:
     """One trained model meets many graphs."""
     return training.run()
 

@@ -54,7 +54,9 @@ class FitJob:
         code = (self.model.code, code_of(f"fit harness {FIT_HARNESS_VERSION}"))
         device = self.device.partition(":")[0]
         seen = self.attacked.digest if self.is_reached else self.attacked.split_digest
-        return digest(self.graph.digest, seen, self.evades, code, self.model.keyed_params, self.seed, device)
+        if self.attacked.threat_model.inductive:
+            seen = digest(seen, "validated without the test nodes")
+        return digest(self.graph.task_digest, seen, self.evades, code, self.model.keyed_params, self.seed, device)
 
     @property
     def method(self) -> Method:
@@ -131,7 +133,7 @@ class AttackJob:
         Other attacks run once for each budget.
         """
         budget = None if self.attack.instance.nested else self.budget
-        return digest(self.graph.digest, self.split.digest, self.provenance, budget)
+        return digest(self.graph.task_digest, self.split.digest, self.provenance, budget)
 
     def call(self, last: AttackResult) -> Call:
         methods = (self.attack.loader(), self.target and self.target.loader())

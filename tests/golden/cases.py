@@ -21,6 +21,7 @@ from bench.attacks import prbcd
 from bench.attacks.metattack import meta_gradient
 from bench.attacks.registry import ATTACKS, find_attack
 from bench.core.flips import Progress
+from bench.core.task import Task
 from bench.data.splits.choosing import find_split
 from bench.data.splits.targets import on_targets
 from bench.models.adapters.deeprobust_models import Adapted
@@ -90,6 +91,8 @@ class Case:
 
     def run(self):
         with contextlib.ExitStack() as stack:
+            # A version is about what a method does with its task. The features' scales enter keys by themselves.
+            stack.enter_context(patch.object(Task, "feature_scale", lambda task: np.ones(task.features.shape[1])))
             for module, name, limit, _ in LARGE_GRAPH_LIMITS * self.is_large:
                 stack.enter_context(patch.object(module, name, limit))
             return single_threaded(self.compute)

@@ -9,8 +9,10 @@ import torch
 
 import bench
 from bench.core.matrices import canonical, undirected
+from bench.core.threat_model import ThreatModel
 from bench.data.splits.choosing import find_split
 from bench.models.registry import MODELS, find_model
+from bench.runtime.jobs import FitJob
 from tests.helpers import TINY, Net, results
 
 INDUCTIVE = [name for name, model in MODELS.items() if model().can_be_inductive]
@@ -39,6 +41,29 @@ def test_absent_nodes_do_not_change_the_weights(graph, model):
     assert not trained.equal(weights(model, changed_at(graph, split.train), split, epochs=4))
     # After one step there is no checkpoint to choose, which is all that validation nodes may do.
     assert weights(model, graph, split, epochs=1).equal(weights(model, changed_at(graph, split.val), split, epochs=1))
+
+
+@pytest.mark.parametrize("stage", ["poisoning", "evasion"])
+@pytest.mark.parametrize("model", ["gcn", "jaccard", "mlp", Net])
+def test_test_nodes_reach_no_validation_score(graph, model, stage):
+    split, method = find_split(graph, 0), find_model(model).with_params({"epochs": 10})
+
+    def result(graph):
+        attacked = bench.Attacked("none", 0.1, graph.adjacency, split, threat_model=ThreatModel(inductive=True))
+        run, *arguments = FitJob(graph, attacked, method, seed=0, stage=stage).call()
+        return run(*arguments)
+
+    other = changed_at(graph, split.test)
+    larger = other.features.toarray()
+    larger[split.test] *= 7
+    first, second = result(graph), result(dataclasses.replace(other, features=canonical(larger)))
+    assert first.val_accuracy == second.val_accuracy
+    assert first.roc_auc != second.roc_auc
+
+    fit, seen = bench.fit(method, graph, inductive=True), np.setdiff1d(np.arange(graph.n_nodes), split.test)
+    if model == "gcn":
+        classes = fit.module(graph.features[seen], graph.adjacency[seen][:, seen]).argmax(1).numpy()
+        assert first.val_accuracy == (classes == graph.labels[seen])[np.isin(seen, split.val)].mean()
 
 
 @pytest.mark.filterwarnings("ignore:.*gives the same output")

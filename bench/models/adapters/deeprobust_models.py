@@ -10,14 +10,14 @@ import torch
 
 from bench.core.errors import NotApplicable
 from bench.core.graph import Graph
-from bench.core.matrices import unit_rows
+from bench.core.matrices import is_binary, unit_rows
 from bench.core.task import Task
 from bench.methods.model import Cost, Fit, Model
 from bench.methods.params import param, redefault
 from bench.models.adapters.deeprobust_calls import contained, inputs, load
 from bench.models.gat import GAT
 from bench.models.gcn import GCN
-from bench.models.jaccard import Jaccard, cosine_remark, is_binary
+from bench.models.jaccard import Jaccard, cosine_remark
 
 _CORA_NODES = 2485
 
