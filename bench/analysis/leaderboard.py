@@ -70,8 +70,6 @@ def leaderboard(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict
             stage: _how_attacked(own, variants[label].get("access"), aimed, warnings, stage)
             for stage in stages_of(own[own.score.notna()])
         }
-        if _was_aimed_at_in_format_1(label, variants, attacks):
-            attacked[POISONING] = NOT_DIRECTLY
         row = LeaderboardRow(
             label=label,
             edge_free=not uses_edges,
@@ -153,10 +151,3 @@ def _mean_rauc(worst: pd.DataFrame, baseline: pd.DataFrame) -> float:
         for split, rows in worst.groupby("split")
     ]
     return float(np.mean(areas)) if areas else np.nan
-
-
-def _was_aimed_at_in_format_1(label: str, variants: dict[str, Any], attacks: list[dict[str, Any]]) -> bool:
-    """Format 1 recorded only the victim's model, and aimed the attack at that model's first variant."""
-    model = variants[label]["model"]
-    first = next(other for other in variants if variants[other]["model"] == model)
-    return label == first and any("aimed_at" not in entry and entry["target"] == model for entry in attacks)

@@ -1,7 +1,7 @@
 """The few terms that attacks, planning and the report share."""
 
 POISONING, EVASION = "poisoning", "evasion"
-OWN_NETWORK, SURROGATE = "own network", "stand-in"  # what an attack on a model goes through, as stored
+OWN_NETWORK, SURROGATE = "own network", "surrogate"  # what an attack on a model goes through
 MAX_SEEDS = 1000  # runs use the seeds below, and tuning those from here on
 PICKING_SEED = 2000  # on which an audit picks each model's worst graph
 FIRST_ATTACK_SEED = 10**6  # the trainings inside an attack use the seeds from here on

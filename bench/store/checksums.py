@@ -9,7 +9,6 @@ import sqlite3
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 DAMAGED = -1
@@ -21,9 +20,8 @@ _PACKED = ("nodes", "diagnostics", "learned", "state")
 
 def seal(db: sqlite3.Connection, table: str, column: str, value: object) -> None:
     """Give the rows that were just written their checksums."""
-    with _undecoded(db):
-        rows = db.execute(f"SELECT rowid, * FROM {table} WHERE {column} = ? AND {SOUND}", (value,)).fetchall()
-    _save(db, table, [(_checksum(values), rowid) for rowid, *values, _ in rows])
+    rows = _rows(db, table, f"{column} = ?", value)
+    _save(db, table, [(_checksum(values), rowid) for rowid, _, values in rows])
 
 
 def mark_damaged(db: sqlite3.Connection) -> int:
@@ -31,15 +29,12 @@ def mark_damaged(db: sqlite3.Connection) -> int:
     found = 0
     for table in _TABLES:
         changes = []
-        with _undecoded(db):
-            rows = db.execute(f"SELECT rowid, * FROM {table} WHERE {SOUND}")
-            columns = [column[0] for column in rows.description[1:-1]]
-            for rowid, *values, stored in rows:
-                actual = _checksum(values)
-                if stored is None and all(map(_is_readable, columns, values)):
-                    changes.append((actual, rowid))
-                elif stored != actual:
-                    changes.append((DAMAGED, rowid))
+        for rowid, stored, values in _rows(db, table):
+            actual = _checksum(values)
+            if stored is None and all(map(_is_readable, values, values.values())):
+                changes.append((actual, rowid))
+            elif stored != actual:
+                changes.append((DAMAGED, rowid))
         with db:
             _save(db, table, changes)
             if damaged := sum(checksum == DAMAGED for checksum, _ in changes):
@@ -49,7 +44,7 @@ def mark_damaged(db: sqlite3.Connection) -> int:
 
 
 def describe_damage(db: sqlite3.Connection) -> list[str]:
-    query = f"""SELECT series, dataset, rate, seed FROM fits LEFT JOIN cells ON cells.key = fits.key AND cells.{SOUND}
+    query = f"""SELECT variant, dataset, rate, seed FROM fits LEFT JOIN cells ON cells.key = fits.key AND cells.{SOUND}
                 WHERE NOT fits.{SOUND} GROUP BY fits.rowid"""
     found = [
         f"The stored fit of {label} on {dataset} at {100 * rate:g}%, seed {seed}," if label else "A stored fit"
@@ -72,17 +67,21 @@ def _save(db: sqlite3.Connection, table: str, checksums: list[tuple[int, int]]) 
     db.executemany(f"UPDATE {table} SET checksum = ? WHERE rowid = ?", checksums)
 
 
-@contextmanager
-def _undecoded(db: sqlite3.Connection) -> Iterator[None]:
+def _rows(db: sqlite3.Connection, table: str, where: str = "1", *values: object) -> Iterator[tuple[int, Any, dict]]:
+    """Each sound row's id, its stored checksum and its other values. Text stays bytes, since it may be damaged."""
     db.text_factory = bytes
     try:
-        yield
+        rows = db.execute(f"SELECT rowid, * FROM {table} WHERE {where} AND {SOUND}", values)
+        columns = [column[0] for column in rows.description[1:]]
+        for rowid, *row in rows:
+            by_column = dict(zip(columns, row, strict=True))
+            yield rowid, by_column.pop("checksum"), by_column
     finally:
         db.text_factory = str
 
 
-def _checksum(values: list[Any]) -> int:
-    return zlib.crc32(b"\0".join(value if isinstance(value, bytes) else repr(value).encode() for value in values))
+def _checksum(row: dict[str, Any]) -> int:
+    return zlib.crc32(b"\0".join(value if isinstance(value, bytes) else repr(value).encode() for value in row.values()))
 
 
 def _is_readable(column: str, value: object) -> bool:

@@ -16,20 +16,20 @@ import pandas as pd
 from bench.core.errors import InputError
 from bench.core.flips import FlipLog, Progress
 from bench.core.hashing import digest
-from bench.store.checksums import SOUND, describe_damage, mark_damaged, seal
-from bench.store.outcomes import FAILED, AttackResult, FitResult, pack, unpack
+from bench.store.checksums import SOUND, describe_damage, seal
+from bench.store.outcomes import FAILED, OK, AttackResult, FitResult, pack, unpack
+from bench.store.records import Run, StudyRecord
 from bench.store.schema import bring_up_to_date
-from bench.store.stored_names import read_rows, read_run
 
 _OUTCOME = [field.name for field in dataclasses.fields(FitResult)]
 _NUMERIC = (
     "budget", "seconds", "train_accuracy", "val_accuracy", "test_accuracy", "macro_f1", "roc_auc", "peak_bytes",
 )  # fmt: skip
 _RUN = "study, content, started, command, about, findings"
-# A result row gives one fit its place in a study. The database calls these rows `cells`.
+# A row of `cells` gives one fit its place in a study.
 _ROW = (
     "dataset", "attack", "rate", "split",
-    "series",  # the variant's label
+    "variant",  # its label
     "model",
     "point",  # JSON: the swept parameters' values
     "seed",
@@ -39,6 +39,8 @@ _ROW = (
     "key", "stage",
     "budget",  # flips for each target, if only those are scored
     "changes",
+    "own_attack",  # the attack's name without its victim; empty for a transfer, which was aimed at another model
+    "val_key",  # of the fit that gives its validation score: its own, or one whose validation nodes were attacked
 )  # fmt: skip
 
 
@@ -63,8 +65,7 @@ class Store:
             if path and as_copy:
                 with closing(sqlite3.connect(path)) as original:
                     original.backup(self._db)
-            bring_up_to_date(self._db, may_be_empty)
-            self.newly_damaged = mark_damaged(self._db)
+            self.newly_damaged = bring_up_to_date(self._db, may_be_empty)
         except (InputError, sqlite3.DatabaseError, UnicodeDecodeError) as error:
             self._db.close()
             if isinstance(error, sqlite3.OperationalError):  # the disk's fault, not the file's
@@ -101,7 +102,7 @@ class Store:
 
     def save_timing(self, setting: tuple[str, str, str, str], seconds: float, expected: float) -> None:
         """`setting` is a fit's model, graph, code and parameters; `expected` is what its model said it would take."""
-        query = """INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT
+        query = """INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (model, graph, code, params)
                    DO UPDATE SET seconds = seconds + excluded.seconds, expected = expected + excluded.expected"""
         self._db.execute(query, (*setting, seconds, expected))  # committed with its fit
 
@@ -138,9 +139,7 @@ class Store:
             self._db.execute("REPLACE INTO attacks VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
             seal(self._db, "attacks", "key", key)
 
-    def save_run(
-        self, study: str, command: str, about: dict[str, Any], result_rows: Sequence[Mapping[str, Any]]
-    ) -> int:
+    def save_run(self, study: str, command: str, about: StudyRecord, result_rows: Sequence[Mapping[str, Any]]) -> int:
         """Record what a study asks for, before it is done. An exact repeat only makes its run the latest again."""
         rows = list(map(itemgetter(*_ROW), result_rows))
         # Options such as --jobs change no result, so they do not make a run a different one.
@@ -194,12 +193,12 @@ class Store:
         return bool(missing)
 
     def _stored_rows(self, run: int) -> list[tuple]:
-        query = f"SELECT * FROM cells WHERE run = ? AND {SOUND} ORDER BY rowid"
-        return [row[1:-1] for row in self._db.execute(query, (run,))]
+        query = f"SELECT {', '.join(_ROW)} FROM cells WHERE run = ? AND {SOUND} ORDER BY rowid"
+        return self._db.execute(query, (run,)).fetchall()
 
     def _insert_rows(self, run: int, rows: Sequence[tuple]) -> None:
-        marks = ", ?" * len(_ROW)
-        self._db.executemany(f"INSERT INTO cells VALUES (?{marks}, NULL)", [(run, *row) for row in rows])
+        query = f"INSERT INTO cells (run, {', '.join(_ROW)}) VALUES (?{', ?' * len(_ROW)})"
+        self._db.executemany(query, [(run, *row) for row in rows])
         seal(self._db, "cells", "run", run)
 
     def save_findings(self, run: int, findings: dict[str, Any]) -> None:
@@ -213,23 +212,30 @@ class Store:
     def _update_findings(self, run: int, findings: dict[str, Any]) -> None:
         self._update_run(run, "findings", json.dumps(self._findings(run) | findings))
 
-    def runs(self) -> list[dict[str, Any]]:
+    def runs(self) -> list[Run]:
         """The latest last."""
         names = ("id", "turn", "study", "started", "command")
         rows = self._db.execute(f"SELECT {', '.join(names)}, about, findings FROM runs WHERE {SOUND} ORDER BY turn")
         return [
-            read_run(dict(zip(names, values, strict=True)) | json.loads(about) | json.loads(findings))
+            dict(zip(names, values, strict=True)) | json.loads(about) | json.loads(findings)
             for *values, about, findings in rows
         ]
 
     def rows(self, runs: Iterable[int]) -> pd.DataFrame:
-        """These runs' result rows with their outcomes; the status of a fit still to do is `missing`."""
-        outcome = [name for name in _OUTCOME if name not in ("status", "learned")]
-        query = f"""SELECT cells.*, coalesce(status, 'missing') AS status, {", ".join(outcome)}
+        """These runs' cells with their outcomes; the status of a fit still to do is `missing`."""
+        outcome = ", ".join(name for name in _OUTCOME if name not in ("status", "learned"))
+        query = f"""SELECT run, cells.{", cells.".join(_ROW)}, coalesce(status, 'missing') AS status, {outcome}
                     FROM cells LEFT JOIN fits ON fits.key = cells.key AND fits.{SOUND}
-                    WHERE run IN (SELECT value FROM json_each(?)) AND cells.{SOUND} ORDER BY cells.rowid"""
-        stored = pd.read_sql(query, self._db, params=(json.dumps(list(runs)),))
-        return read_rows(stored.astype(dict.fromkeys(_NUMERIC, float)).drop(columns="checksum"))
+                    WHERE run IN ({", ".join(map(str, runs))}) AND cells.{SOUND} ORDER BY cells.rowid"""
+        rows = pd.read_sql(query, self._db).astype(dict.fromkeys(_NUMERIC, float) | {"error": object})
+        for row in rows[(rows.val_key != rows.key) & (rows.status == OK)].itertuples():
+            if validation := self.outcome(row.val_key):
+                scores = self.outcome(row.key).validated_by(validation)  # type: ignore[union-attr]
+            else:
+                scores = FitResult("missing")
+            for name in ("status", "error", "val_accuracy", "test_accuracy", "nodes"):
+                rows.loc[row.Index, name] = getattr(scores, name)
+        return rows
 
     def edits(self) -> dict[str, Edit]:
         return {name: Edit(*edit) for name, *edit, _ in self._db.execute(f"SELECT * FROM edits WHERE {SOUND}")}

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.core.terms import FEATURES
 from bench.core.threat_model import ThreatModel
 from bench.store.database import Edit, Store
+from bench.store.records import Run
 
-Run = dict[str, Any]
+_LISTS = ("attacks", "importances", "remarks", "searches")  # of a run, whose entries name graphs, splits and variants
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _with_drops(run: Run, rows: pd.DataFrame, edits: Mapping[str, Edit]) -> tupl
         for label, variant in run["variants"].items()
         if dropped.isdisjoint([label, variant["model"], run_name(run["id"])])
     }
-    own_code = {label: variant.get("own_code") or "" for label, variant in run["variants"].items()}
+    own_code = {label: variant["own_code"] or "" for label, variant in run["variants"].items()}
     rows = rows.assign(study=run["study"], own_code=rows.variant.map(own_code), dropped=~rows.variant.isin(kept))
     return run | {"variants": kept}, rows
 
@@ -108,7 +108,7 @@ def _with_files(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
 def _with_flips(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     """Adds the `flips` that the row's attack made and its `allowed_flips`. Both are NaN on a clean graph."""
     counts = {
-        (entry["dataset"], entry["attack"], entry["rate"], entry["digest"]): (entry["flips"], _allowed(run, entry))
+        (entry["dataset"], entry["attack"], entry["rate"], entry["digest"]): (entry["flips"], entry["allowed_flips"])
         for entry in run["attacks"]
     }
     graphs = zip(rows.dataset, rows.attack, rows.rate, rows.inputs, strict=True)
@@ -118,20 +118,10 @@ def _with_flips(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_threat_models(run: Run, rows: pd.DataFrame) -> pd.DataFrame:
     """Adds a column for each field of the row's `ThreatModel`, and `threat_model` in words; empty for the default."""
-    recorded = run.get("threat_models", {})
+    recorded = run["threat_models"]
     by_attack = {attack: ThreatModel(**recorded.get(attack, {})) for attack in rows.attack.unique()}
     columns = pd.DataFrame([vars(each) | {"threat_model": str(each)} for each in by_attack.values()], list(by_attack))
     return rows.join(columns.astype({"local_budget": float}), on="attack")
-
-
-def _allowed(run: Run, entry: dict[str, Any]) -> int:
-    """Version 0.2 and earlier did not record an attack's budget in flips. For edges, it follows from the rate."""
-    if "allowed_flips" in entry:
-        return entry["allowed_flips"]
-    if entry.get("changes") == FEATURES:
-        return entry["flips"]
-    exact = entry["rate"] * run["graphs"][entry["dataset"]]["edges"]
-    return int(exact) if entry.get("budget") is None else round(exact)
 
 
 def _renamed(
@@ -158,7 +148,7 @@ def _renamed(
             new["aimed_at"] = list(map(label, old["aimed_at"]))
         return new
 
-    changes: Run = {key: list(map(entry, run[key])) for key in ("attacks", "importances", "remarks", "searches")}
+    changes: Any = {key: list(map(entry, value)) for key, value in run.items() if key in _LISTS}  # type: ignore[call-overload]
     changes["variants"] = {label(old): variant for old, variant in run["variants"].items()}
     changes["graphs"] = {
         datasets[dataset]: graph | {"splits": {split_names[dataset, name]: s for name, s in graph["splits"].items()}}

@@ -1,7 +1,7 @@
 """What the store keeps of a fit and of an attack."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,13 @@ class FitResult:
     macro_f1: float | None = None  # these two on the test nodes
     roc_auc: float | None = None
     peak_bytes: int | None = None  # if it was measured
+
+    def validated_by(self, other: "FitResult") -> "FitResult":
+        """With the validation score of another fit of the same model, whose validation nodes were attacked."""
+        if other.status != OK:
+            return other
+        nodes = pack(unpack(self.nodes) | {"val": unpack(other.nodes)["val"]})
+        return replace(self, val_accuracy=other.val_accuracy, nodes=nodes)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ import pandas as pd
 
 from bench.core.terms import EVASION, METRICS
 from bench.store.database import Edit, Store
-from bench.store.history import NameCollision, Run, read_history, run_name
+from bench.store.history import NameCollision, read_history, run_name
 from bench.store.outcomes import OK
+from bench.store.records import Run
 
 SCENARIO = ["dataset", "attack", "rate", "split"]
 # Of results.csv, whose `series` is the variant's label.
@@ -28,27 +29,27 @@ class StudyResults:
     """One study's result rows, one for each fit, and the runs that they come from, oldest first."""
 
     name: str
-    runs: list[dict[str, Any]]
+    runs: list[Run]
     rows: pd.DataFrame
     suffix: str = ""  # such as " (run 3)", if a later run of the study asked for something else
     metric: str = "accuracy"  # the one that its figures and tables show
 
     def __getitem__(self, key: str) -> Any:
         """What the latest run recorded under this key."""
-        return self.runs[-1][key]
+        return _field(self.runs[-1], key)
 
     def merged(self, key: str) -> dict[str, Any]:
         """The "variants" or the "graphs" of all its runs, by name."""
-        return {name: value for run in self.runs for name, value in run[key].items()}
+        return {name: value for run in self.runs for name, value in _field(run, key).items()}
 
-    def runs_on(self, dataset: str) -> list[dict[str, Any]]:
+    def runs_on(self, dataset: str) -> list[Run]:
         """The runs that a data set's rows come from."""
         ids = set(self.rows.run[self.rows.dataset == dataset])
         return [run for run in self.runs if run["id"] in ids]
 
     def listed(self, key: str, dataset: str) -> list[dict[str, Any]]:
         """The entries about a data set, from the runs that its rows come from."""
-        return [entry for run in self.runs_on(dataset) for entry in run.get(key, []) if entry["dataset"] == dataset]
+        return [entry for run in self.runs_on(dataset) for entry in _field(run, key) if entry["dataset"] == dataset]
 
     @property
     def scored(self) -> pd.DataFrame:
@@ -64,6 +65,10 @@ class StudyResults:
         done = self.rows[self.rows.status != "missing"]
         table = done.assign(study=self.name, series=done.variant)[COLUMNS]
         return table.astype({"budget": "Int64"}).reset_index(drop=True)
+
+
+def _field(run: Mapping[str, Any], key: str) -> Any:
+    return run[key]
 
 
 @dataclass(frozen=True)
@@ -139,18 +144,21 @@ def _replaces(run: Run, rows: pd.DataFrame, old_run: Run, old_rows: pd.DataFrame
 
 
 def _consistent(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
-    """Keeps the latest version of each user's model, and within each mean the latest code and parameters."""
+    """Keeps the latest version of each user's model, and within each mean the latest code and parameters.
+
+    The code is settled first: a stale row that was run again goes, even if its attack now gives another graph.
+    """
     rows = rows[rows.own_code == rows.groupby(["model", rows.own_code != ""]).own_code.transform("last")]
-    rows = _with_earlier_attacks_apart(runs, rows)
-    for column in ("code", "params"):
-        rows = rows[rows[column] == rows.groupby([*SCENARIO, "variant", "point", "file"])[column].transform("last")]
+    mean = [*SCENARIO, "variant", "point", "file"]
+    rows = _with_earlier_attacks_apart(runs, rows[rows.code == rows.groupby(mean).code.transform("last")])
+    rows = rows[rows.params == rows.groupby(mean).params.transform("last")]
     return rows.drop_duplicates([*SCENARIO, "variant", "point", "seed", "inputs"], keep="last")
 
 
 def _with_earlier_attacks_apart(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
     """An earlier run's attack gets its own name if it now gives another graph, or its victim has changed."""
-    # Under evasion, each trained model has its own attacked graph.
-    trained = (rows.variant + rows.seed.astype(str)).where(rows.stage == EVASION, "")
+    # Each point of a sweep may have its own attacked graph, and under evasion each trained model has.
+    trained = rows.point + (rows.variant + rows.seed.astype(str)).where(rows.stage == EVASION, "")
     differs = rows.graphs != rows.groupby([*(rows[key] for key in SCENARIO), trained]).graphs.transform("last")
     targets = {
         (run, entry["dataset"], entry["attack"]): json.dumps(entry["provenance"]["target_params"], sort_keys=True)
@@ -161,7 +169,10 @@ def _with_earlier_attacks_apart(runs: dict[int, Run], rows: pd.DataFrame) -> pd.
     target = pd.Series([targets.get(row) for row in _tuples(rows, ["run", "dataset", "attack"])], rows.index, object)
     differs |= target.notna() & (target != target.groupby([rows.dataset, rows.attack]).transform("last"))
     earlier = differs.groupby([rows.run, rows.dataset, rows.attack]).transform("any")
-    return rows.assign(attack=rows.attack.where(~earlier, rows.attack + " (" + rows.run.map(run_name) + ")"))
+    suffix = (" (" + rows.run.map(run_name) + ")").where(earlier, "")
+    return rows.assign(
+        attack=rows.attack + suffix, own_attack=(rows.own_attack + suffix).where(rows.own_attack != "", "")
+    )
 
 
 def _not_shown(rows: pd.DataFrame, studies: list[StudyResults]) -> pd.DataFrame:

@@ -4,8 +4,10 @@ import sqlite3
 from contextlib import closing
 
 from bench.core.errors import InputError
+from bench.store.checksums import DAMAGED, mark_damaged
+from bench.store.upgrades import upgrade_runs
 
-FORMAT = 2
+FORMAT = 3
 _APPLICATION = int.from_bytes(b"RGSL")
 _SCHEMA = f"""
 BEGIN;
@@ -55,11 +57,20 @@ _MIGRATIONS = {
         PRIMARY KEY (model, graph, code, params)
     );
     """,
+    2: f"""
+    ALTER TABLE cells RENAME COLUMN series TO variant;
+    ALTER TABLE cells ADD COLUMN own_attack TEXT;
+    ALTER TABLE cells ADD COLUMN val_key TEXT;
+    UPDATE cells SET own_attack = attack, val_key = key, checksum = NULL WHERE checksum IS NOT {DAMAGED};
+    """,
 }
 
 
-def bring_up_to_date(db: sqlite3.Connection, may_be_empty: bool) -> None:
-    """Create or migrate the tables. A damaged, foreign or newer database is refused before anything is written."""
+def bring_up_to_date(db: sqlite3.Connection, may_be_empty: bool) -> int:
+    """Create or migrate the tables. A damaged, foreign or newer database is refused before anything is written.
+
+    Returns the number of rows that are newly found to be damaged.
+    """
     application, version, check = (
         db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version", "quick_check")
     )
@@ -75,8 +86,15 @@ def bring_up_to_date(db: sqlite3.Connection, may_be_empty: bool) -> None:
         raise sqlite3.DatabaseError(check.splitlines()[-1])
     elif _columns(db) != _columns_of_format(version):
         raise sqlite3.DatabaseError(f"its tables are not those of format {version}")
-    for old in range(max(1, version), FORMAT):
-        db.executescript(f"BEGIN; {_MIGRATIONS[old]} PRAGMA user_version = {old + 1}; COMMIT;")
+    if version < 2:
+        db.executescript(f"BEGIN; {_MIGRATIONS[1]} PRAGMA user_version = 2; COMMIT;")
+    damaged = mark_damaged(db)  # before any row is rewritten, which would hide its damage
+    if version < 3:
+        with db:
+            db.executescript(f"BEGIN; {_MIGRATIONS[2]} PRAGMA user_version = 3;")
+            upgrade_runs(db)
+        mark_damaged(db)
+    return damaged
 
 
 def _columns(db: sqlite3.Connection) -> set[tuple[bytes, bytes]]:

@@ -42,7 +42,11 @@ def describe_run(
     inductive = all(scenario.attacked.threat_model.inductive for scenario in scenarios)
     return {
         **study.model_dump(include={"title", "description", "kind", "order", "cumulative", "published"}),
-        "coarse": study.is_quick,
+        "quick": study.is_quick,
+        "definition": None,
+        "uses_folder": False,
+        "importances": [],
+        "stale_shipped": {},
         "edition": package_digest(),
         "versions": versions(),
         "commit": commit(),
@@ -50,9 +54,9 @@ def describe_run(
         "device": session.setup.device,
         "warning": session.graphs.warning,
         "graphs": described,
-        "lines": {each.label: _describe_variant(each, list(graphs.values()), inductive) for each in variants},
+        "variants": {each.label: _describe_variant(each, list(graphs.values()), inductive) for each in variants},
         "remarks": [
-            {"dataset": name, "series": each.label, "text": text}
+            {"dataset": name, "variant": each.label, "text": text}
             for name, graph in graphs.items()
             for each in variants
             if (text := remark_on(each.model.instance, graph))
@@ -176,7 +180,7 @@ def _describe_variant(variant: Variant, graphs: Sequence[Graph], inductive: bool
         "own_code": variant.model.own_code,
         "rank": list(MODELS).index(name) if name in MODELS else len(MODELS),
         "summary": summary_of(type(model)),
-        "floor": not model.uses_edges,
+        "edge_free": not model.uses_edges,
         "access": access(model),
         "keeps_clean_graph": [graph.digest for graph in graphs if keeps_clean_graph(model, graph, inductive)],
         "set": variant.spec.set,

@@ -37,7 +37,9 @@ class PlannedFit:
             "attack": attacked.attack,
             "rate": attacked.rate,
             "split": attacked.split.name,
-            "series": self.variant.label,
+            "own_attack": attacked.attack,
+            "val_key": job.key,
+            "variant": self.variant.label,
             "model": job.model.name,
             "point": json.dumps(self.point),
             "seed": job.seed,
@@ -104,7 +106,7 @@ def _searches_behind(fits: Sequence[PlannedFit]) -> list[dict[str, Any]]:
     """For each variant and attacked graph that has tuned values, the entry of tuned.json that they come from."""
     tuned = {(fit.variant.label, id(fit.scenario)): fit for fit in fits if fit.variant.search}
     return [
-        {key: fit.row[key] for key in ("dataset", "attack", "rate", "split", "series")} | {"entry": fit.variant.search}
+        {key: fit.row[key] for key in ("dataset", "attack", "rate", "split", "variant")} | {"entry": fit.variant.search}
         for fit in tuned.values()
     ]
 

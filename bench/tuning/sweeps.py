@@ -37,7 +37,7 @@ def finished_sweeps(session: Session, study: Study, planned: Sequence[PlannedFit
     sweeps = []
     for fits in groups.values():
         row = fits[0].row
-        where = {key: row[key] for key in ("series", "dataset", "attack", "rate", "split")}
+        where = {key: row[key] for key in ("variant", "dataset", "attack", "rate", "split")}
         name = "/".join([study.name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]])
         sweeps.append(Sweep(name, where, list(_finished_trials(session, fits))))
     return sweeps

@@ -111,7 +111,7 @@ def keeping_clean_graph(study: StudyResults, dataset: str) -> list[str]:
 def majority_shares(study: StudyResults, dataset: str) -> dict[str, float]:
     """The share of the largest class among each split's test nodes."""
     splits = (split for run in study.runs_on(dataset) for split in run["graphs"][dataset]["splits"].items())
-    return {name: about["majority"] for name, about in splits if "majority" in about}
+    return {name: about["majority"] for name, about in splits if about["majority"] is not None}
 
 
 def _majority_text(study: StudyResults, dataset: str) -> str:

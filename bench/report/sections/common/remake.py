@@ -7,7 +7,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.store.history import Run
+from bench.store.records import Run
 from bench.store.results import StudyResults
 
 _Options = dict[str, list[str]]
