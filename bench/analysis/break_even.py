@@ -30,7 +30,7 @@ class BreakEven:
 def break_even(worst: pd.DataFrame, baseline: pd.DataFrame) -> BreakEven | None:
     """From one variant's rows in its worst case at each rate, and the baseline's rows, one for each split and seed.
 
-    The interval holds the rates at which the paired test of `compare` cannot tell the two apart.
+    The interval holds the rates at which `compare` cannot tell the two apart.
     """
     worst = worst[worst.split.isin(baseline.split)]
     baseline = baseline[baseline.split.isin(worst.split)]
@@ -39,7 +39,8 @@ def break_even(worst: pd.DataFrame, baseline: pd.DataFrame) -> BreakEven | None:
         return None
     at_each_rate = [worst[worst.rate == rate] for rate in rates]
     effects = [compare(rows, baseline) for rows in at_each_rate]
-    if leads := [effect for effect in effects if effect and all(effects)]:
+    leads = [effect for effect in effects if effect and effect.has_interval]
+    if len(leads) == len(rates):
         interval = _first_zero(rates, [lead.low for lead in leads]), _first_zero(rates, [lead.high for lead in leads])
         return BreakEven(_first_zero(rates, [lead.value for lead in leads]), interval, rates)
     return BreakEven(

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from bench.analysis.intervals import Effect, paired, per_node
-from bench.analysis.sweeps import optimum_trend, validation_means, value_of
+from bench.analysis.intervals import Effect, interval, observations, unit_of
+from bench.analysis.sweeps import chosen, optimum_trend, value_of
 from bench.core.terms import NO_POINT
 
 SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTED = ("supported", "not supported", "inconclusive", "not tested")
@@ -44,7 +44,7 @@ def overall(verdicts: Iterable[str]) -> str:
 
 
 def check_claim(claim: dict[str, Any], rows: pd.DataFrame, quick: bool = False) -> list[Check]:
-    """`rows` are the finished fits of the claim's study on one graph, attack and split.
+    """`rows` are the finished fits of the claim's study on one graph and attack, scored by accuracy.
 
     A quick run is judged on the rates that it has. It has too few values to settle a claim about a sweep.
     """
@@ -83,31 +83,29 @@ def _effect(
     test: dict[str, Any], rows: pd.DataFrame, rate: float, among: Callable[[list[float]], list[float]]
 ) -> Effect | None:
     total: Any = 0
+    unit = unit_of(rows)
     named = [selector["at"] for selector in test["plus"] + test["minus"] if "at" in selector]
     for sign, side in ((1, "plus"), (-1, "minus")):
         for selector in test[side]:
             rates = among(selector.get("rates", [rate]))
             for each in rates:
-                chosen = rows[(rows.variant == selector["variant"]) & (rows.rate == each)]
-                if "at" in selector and len(chosen):
-                    chosen = _point(chosen, selector["at"], named)
-                if not len(chosen):
+                own = rows[(rows.variant == selector["variant"]) & (rows.rate == each)]
+                if "at" in selector and len(own):
+                    own = _point(own, selector["at"], named)
+                if not len(own):
                     return None
-                total = total + sign * per_node(chosen, selector.get("measure", "test")) / len(rates)
-    return paired(total)
+                total = total + sign * observations(own, unit, selector.get("measure", "test")) / len(rates)
+    return interval(total)
 
 
 def _point(rows: pd.DataFrame, at: Any, named: list[Any]) -> pd.DataFrame:
     """The rows at one point of a sweep.
 
-    The best and the worst are chosen among the points that the test does not name, so no value is compared with itself.
+    Each split's best and worst are among the points that the test does not name, so none is compared with itself.
     """
     values = rows.point.map(value_of)
     ends = {"lowest": values.min(), "highest": values.max()}
     if at not in ("best", "worst"):
         return rows[values == ends.get(at, at)]
     others = rows[~values.isin([ends.get(each, each) for each in named])]
-    if not len(others):
-        return others
-    means = validation_means(others)
-    return others[others.point == (means.idxmax() if at == "best" else means.idxmin())]
+    return chosen(others, worst=at == "worst")

@@ -1,35 +1,41 @@
-"""95% intervals: Student's t over seeds, and a paired bootstrap over nodes and seeds."""
+"""The 95% interval behind every verdict: Student's t over replicates, which are splits or else seeds."""
 
 import io
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-import scipy  # scipy.stats is slow to import, and SciPy loads it on first use
+from scipy.special import ndtri, stdtrit  # the normal and t quantiles; scipy.stats is slow to import
 
-RESAMPLES = 1000
-_MOST_DRAWN = 20_000  # the most nodes that are really resampled; their weights take 80 MB
+SPLITS, SEEDS = "split", "seed"
+_NO_SPREAD = 1e-9
 
 
 @dataclass(frozen=True)
 class Effect:
+    """A mean with its interval, whose ends are NaN if the replicates support none."""
+
     value: float
-    low: float
-    high: float
-    p: float = np.nan  # if it comes from a t-test
+    low: float = math.nan
+    high: float = math.nan
 
     @property
-    def includes_zero(self) -> bool:
-        return self.low <= 0 <= self.high
+    def has_interval(self) -> bool:
+        return not math.isnan(self.low)
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+    def __neg__(self) -> "Effect":
+        return Effect(-self.value, -self.high, -self.low)
 
 
-def mean_interval(values: pd.Series) -> tuple[float, float]:
-    """For the mean of independent runs. With fewer than three it would swamp a figure, and is NaN."""
-    if len(values) < 3:
-        return np.nan, np.nan
-    low, high = scipy.stats.t.interval(0.95, df=len(values) - 1)
-    return values.mean() + low * values.sem(), values.mean() + high * values.sem()
+def unit_of(*groups: pd.DataFrame) -> str:
+    """The column that tells the replicates of these result rows apart."""
+    return SPLITS if len({split for rows in groups for split in rows.split}) > 1 else SEEDS
 
 
 @lru_cache(maxsize=8192)
@@ -39,44 +45,56 @@ def array_in(packed: bytes, name: str) -> np.ndarray:
 
 
 def per_node(rows: pd.DataFrame, measure: str = "test") -> pd.DataFrame:
-    """[seeds, nodes]: whether each `test` or `val` node is right, or a diagnostic. A seed's repeats are averaged."""
+    """[seeds, nodes] on one split: whether each `test` or `val` node is right, or a diagnostic."""
     packed = rows.nodes if measure in ("test", "val") else rows.diagnostics
     values = pd.DataFrame(np.stack([array_in(each, measure) for each in packed]).astype(float), index=rows.seed)
     return values if values.index.is_unique else values.groupby(level=0).mean()
 
 
-@lru_cache(maxsize=16)
-def resample_weights(size: int, stream: int) -> np.ndarray:
-    """[RESAMPLES, size]: each item's share of each resample. The same in every report."""
-    rng = np.random.default_rng([size, stream])
-    counts = [np.bincount(rng.integers(size, size=size), minlength=size).astype(np.float32) for _ in range(RESAMPLES)]
-    return np.stack(counts) / size
+def observations(rows: pd.DataFrame, unit: str, measure: str = "test") -> pd.DataFrame:
+    """A row for each replicate. Add and subtract these, and give the result to `interval`.
+
+    Seeds share their nodes, so a measure that is a mean over nodes has a column for each node. Any other has one.
+    """
+    if unit == SEEDS and (measure != "test" or (rows.metric == "accuracy").all()):
+        return per_node(rows, measure)
+    if measure in ("test", "val"):
+        values = rows.score if measure == "test" else rows.val_accuracy
+    else:
+        values = rows.diagnostics.map(lambda packed: np.nanmean(array_in(packed, measure)))
+    return values.groupby(rows[unit]).mean().to_frame("mean")
 
 
-def resampled_means(values: np.ndarray) -> np.ndarray:
-    """[seeds, nodes] → [RESAMPLES], drawing both with replacement."""
-    seeds, nodes = values.shape
-    by_seed = _normal_means(values) if nodes > _MOST_DRAWN else resample_weights(nodes, 0) @ values.T.astype(np.float32)
-    return (by_seed * resample_weights(seeds, 1)).sum(axis=1)
+def interval(observed: pd.DataFrame) -> Effect | None:
+    """The mean of [replicates, nodes], without the rows and columns that one side of a difference lacks.
 
-
-def _normal_means(values: np.ndarray) -> np.ndarray:
-    """[RESAMPLES, seeds]. Means over very many resampled nodes are normally distributed, so they are drawn directly."""
-    covariance = np.atleast_2d(np.cov(values, bias=True)) / values.shape[1]
-    return np.random.default_rng(0).multivariate_normal(values.mean(axis=1), covariance, RESAMPLES, method="eigh")
-
-
-def paired(difference: pd.DataFrame) -> Effect | None:
-    """The mean of [seeds, nodes] differences, over the seeds and nodes that both sides have."""
-    values = difference.to_numpy()
+    The margins for the replicates and for the choice of nodes add in squares (Banerjee, 1961).
+    """
+    values = observed.to_numpy(float)
     values = values[~np.isnan(values).all(axis=1)]
     values = values[:, ~np.isnan(values).any(axis=0)]
     if not values.size:
         return None
-    low, high = np.quantile(resampled_means(values), [0.025, 0.975])
-    return Effect(float(values.mean()), float(low), float(high))
+    count, mean = len(values), round(float(values.mean()), 12)
+    if count < 2:
+        return Effect(mean)
+    of_replicates = stdtrit(count - 1, 0.975) * values.mean(axis=1).std(ddof=1) / math.sqrt(count)
+    margin = math.hypot(of_replicates, ndtri(0.975) * _node_error(values))
+    # A deterministic model's seeds are copies of one run, and two splits can agree by chance.
+    if margin < _NO_SPREAD and mean and (observed.index.name == SEEDS or count < 3):
+        return Effect(mean)
+    return Effect(mean, mean - margin, mean + margin)
 
 
-def difference(first: pd.DataFrame, second: pd.DataFrame, measure: str = "test") -> Effect | None:
-    """The paired difference in accuracy between two sets of finished rows on one split."""
-    return paired(per_node(first, measure) - per_node(second, measure)) if len(first) and len(second) else None
+def _node_error(values: np.ndarray) -> float:
+    """The standard error due to the choice of nodes, from a two-way analysis of variance.
+
+    Only what a node shows with every seed counts. The rest is already in the spread between the seeds.
+    """
+    seeds, nodes = values.shape
+    if nodes < 2:
+        return 0.0
+    centred = values - values.mean(axis=1, keepdims=True)
+    by_node = centred.mean(axis=0)
+    residual = ((centred - by_node) ** 2).sum() / ((seeds - 1) * (nodes - 1))
+    return math.sqrt(max(0, by_node.var(ddof=1) - residual / seeds) / nodes)

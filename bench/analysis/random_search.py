@@ -7,8 +7,6 @@ whatever is then reported of it: its test score, or its score at another rate or
 import numpy as np
 import scipy  # scipy.stats is slow to import, and SciPy loads it on first use
 
-from bench.analysis.intervals import resample_weights
-
 
 def expected_best(validation: np.ndarray, scores: np.ndarray, trials: np.ndarray) -> np.ndarray:
     """For each k of `trials`, the chosen setting's mean score over all subsets of k settings. Ties are drawn by lot."""
@@ -22,7 +20,9 @@ def expected_best_band(validation: np.ndarray, scores: np.ndarray, trials: np.nd
     the factor is Student's t for the effective number of settings, 1 / Σ weight².
     """
     count = len(scores)
-    resampled = _expected_best(validation, scores, trials, np.rint(count * resample_weights(count, 2).astype(float)))
+    resampled = _expected_best(
+        validation, scores, trials, np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), 1000)
+    )
     effective = [1 / (np.diff(_all_within(count, k)) ** 2).sum() for k in trials]
     half_width = scipy.stats.t.ppf(0.975, effective) * resampled.std(axis=0)
     return expected_best(validation, scores, trials) + np.outer([-1, 1], half_width)

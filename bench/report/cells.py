@@ -85,7 +85,8 @@ def effect_cell(effect: Effect | None, in_points: bool = True) -> Number:
     if effect is None:
         return Number()
     scale, digits = (100, "z.1f") if in_points else (1, "z.2f")  # z writes -0.0 as 0.0
-    return Number(scale * effect.value, digits, interval=(scale * effect.low, scale * effect.high), is_signed=True)
+    interval = (scale * effect.low, scale * effect.high) if effect.has_interval else None
+    return Number(scale * effect.value, digits, interval=interval, is_signed=True)
 
 
 def parameter_cell(value: Any) -> Cell:

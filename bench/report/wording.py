@@ -6,21 +6,28 @@ from typing import Any
 
 import pandas as pd
 
-from bench.analysis.comparisons import NODES, SEEDS, SPLITS, unit_of
+from bench.analysis.intervals import SPLITS, unit_of
 from bench.core.terms import FEATURES, flips_a_target
 from bench.report.cells import percent_cell
 from bench.store.outcomes import OK
 
 RATE_AXIS = "Perturbation rate (%)"
-_INTERVALS = {
-    NODES: "a 95% interval from a paired bootstrap over test nodes and seeds",
-    SEEDS: "a 95% interval from a paired t-test over seeds, which takes the test nodes as given",
-    SPLITS: "a 95% interval from a paired t-test across the splits",
-}
+
+
+def replicates_text(rows: pd.DataFrame) -> str:
+    """What a verdict on one graph's rows rests on: "10 splits", or "3 seeds on one split"."""
+    unit = unit_of(rows)
+    return counted(rows[unit].nunique(), unit) + ("" if unit == SPLITS else " on one split")
 
 
 def paired_text(rows: pd.DataFrame) -> str:
-    return listing(_INTERVALS[unit_of(group)] for _, group in rows.groupby("panel" if "panel" in rows else "dataset"))
+    def over(own: pd.DataFrame) -> str:
+        if unit_of(own) == SPLITS:
+            return "across the splits"
+        return "over seeds and test nodes" if metric_of(own) == "accuracy" else "over seeds"
+
+    groups = rows.groupby("panel" if "panel" in rows else "dataset")
+    return f"a paired 95% t interval {listing((over(own) for _, own in groups), 'or')}"
 
 
 def metric_of(rows: pd.DataFrame) -> str:
@@ -73,10 +80,10 @@ def point_text(point: str, varied: dict[str, Any]) -> str:
     return ", ".join(f"{varied[name]['symbol']} = {value_text(value)}" for name, value in json.loads(point).items())
 
 
-def listing(items: Iterable[Any]) -> str:
+def listing(items: Iterable[Any], word: str = "and") -> str:
     """Each item once, as in "a, b and c". Empty if there are none."""
     *most, last = [str(item) for item in dict.fromkeys(items)] or [""]
-    return f"{', '.join(most)} and {last}" if most else last
+    return f"{', '.join(most)} {word} {last}" if most else last
 
 
 def finished(rows: pd.DataFrame) -> pd.DataFrame:
@@ -109,7 +116,8 @@ def spread_text(rows: pd.DataFrame) -> str:
 
 
 def bands_text(rows: pd.DataFrame) -> str:
-    return f"Lines are means over {seeds_text(rows)}; bands, from three seeds on, are their 95% intervals."
+    over = listing(replicates_text(own) for _, own in rows.groupby("panel"))
+    return f"Lines are means over {over}; bands, from three on, are their 95% intervals."
 
 
 def with_panels(rows: pd.DataFrame, by_rate: bool = False, by_attack: bool = True) -> pd.DataFrame:

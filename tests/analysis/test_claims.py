@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from bench.analysis.claims import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTED, SUPPORTED, check_claim, overall
-from bench.analysis.intervals import difference, mean_interval
-from bench.analysis.sweeps import as_good_as_best, best_point
+from bench.analysis.sweeps import best_points
 from bench.core.paths import CLAIMS
 from bench.store.outcomes import pack
 
@@ -24,7 +23,7 @@ def result_rows(variant, accuracy, rate=0.25, dataset="cora", val=None, nodes=20
         for name, share in (("test", accuracy), ("val", val))
     }
     row = {"dataset": dataset, "split": "0", "variant": variant, "rate": rate}
-    row |= {"point": json.dumps(point), "val_accuracy": val}
+    row |= {"point": json.dumps(point), "val_accuracy": val, "score": accuracy, "metric": "accuracy"}
     return pd.DataFrame([row | {"seed": seed, "nodes": pack(right), "diagnostics": diagnostics} for seed in range(3)])
 
 
@@ -83,7 +82,8 @@ def test_the_trend_in_alpha_is_taken_on_validation(peak, expected):
         result_rows("rgsla", 0.5 + rate * alpha, rate, val=0.8 - abs(alpha - peak(rate)) / 2, nodes=200, alpha=alpha)
         for rate, alpha in grid
     ]
-    assert verdict("The best α rises", *frames) == expected
+    rows = pd.concat(frames)
+    assert verdict("The best α rises", rows.assign(split=rows.seed.astype(str))) == expected
 
 
 def sweep(variant, name, accuracies):
@@ -113,21 +113,22 @@ def test_a_quick_run_tests_the_main_claim_and_settles_no_sweep():
 @pytest.mark.parametrize("gain, expected", [(0.05, SUPPORTED), (-0.05, NOT_SUPPORTED)])
 def test_the_claim_on_neighbours(gain, expected):
     before = np.append(np.linspace(0.1, 0.9, 99), np.nan)
-    diagnostics = pack({"same_label_attacked": before, "same_label_learned": before + gain})
+    diagnostics = pack({"same_label_attacked": before, "same_label_learned": before + 2 * gain * before})
     assert verdict("The learned graph", result_rows("rgsla", 0.7, diagnostics=diagnostics)) == expected
 
 
-def test_the_paired_interval_has_the_textbook_width():
-    effect = difference(result_rows("a", 0.8), result_rows("b", 0.7))
-    assert effect.value == pytest.approx(0.1)
-    assert effect.high - effect.low == pytest.approx(2 * 1.96 * (0.1 * 0.9 / 2000) ** 0.5, rel=0.1)
-    assert mean_interval(pd.Series([1.0, 2, 3])) == pytest.approx((2 - 2.484, 2 + 2.484), abs=1e-3)
-
-
-def test_the_best_value_and_its_equals_are_chosen_on_validation():
+def test_each_split_chooses_on_its_own_validation_nodes():
+    """Pooled, validation would choose 0.5 everywhere, which loses to 0.9. Each split's own choice beats 0.9."""
     frames = [
-        result_rows("m", test, val=val, nodes=250, shift=3 * x, x=x)
-        for x, (test, val) in enumerate([(0.9, 0.6), (0.5, 0.8), (0.6, 0.79)])
+        result_rows("rgsla", test + split / 1000, val=val, alpha=alpha).assign(split=str(split))
+        for split, own in enumerate([0.1, 0.2, 0.3])
+        for alpha, test, val in [(own, 0.8, 0.8), (0.5, 0.5, 0.79), (0.9, 0.7, 0.6)]
+        + [(other, 0.5, 0.5) for other in (0.1, 0.2, 0.3) if other != own]
     ]
-    assert best_point(pd.concat(frames)) == '{"x": 1}'
-    assert as_good_as_best(pd.concat(frames)) == ['{"x": 1}', '{"x": 2}']
+    assert best_points(pd.concat(frames)).map(json.loads).tolist() == [{"alpha": a} for a in (0.1, 0.2, 0.3)]
+    assert verdict("α near 0.9", *frames) == NOT_SUPPORTED
+
+
+def test_one_seed_settles_no_claim():
+    frames = [rows[:1] for rows in curves("cora", rgsla=lambda _: 0.8, gcn=falling, gat=falling)]
+    assert verdict("RGSLA wins on Cora", *frames) == INCONCLUSIVE

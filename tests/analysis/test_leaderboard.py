@@ -93,14 +93,14 @@ def test_the_interval_of_a_break_even_budget_by_hand():
     """With 1,000 nodes, a lead of 10 points is uncertain by 1.96 · √(0.1 · 0.9 / 1000), and so is one of −10."""
     margin = 1.96 * math.sqrt(0.1 * 0.9 / NODES) / 0.2 * 0.1
     assert row_of(0.9, 0.8, 0.6).break_even.interval == pytest.approx((0.1 - margin, 0.1 + margin), abs=0.001)
-    assert str(break_even_cell(row_of(0.9, 0.8, 0.701))).startswith("beyond 15% (clearly up to 15.0")
+    assert str(break_even_cell(row_of(0.9, 0.8, 0.701))).startswith("beyond 15% (clearly up to 14.9")
 
 
 def test_the_answer_names_its_ties_and_never_a_model_that_was_not_attacked():
     [attacker] = audit(a=[0.8, 0.75, 0.6], b=[0.8, 0.6, 0.6], secret=[0.9] * 3, hiding=["secret"])
     assert most_robust_text("g", attacker.board, 0.15, {"0": 0.3}).endswith(
         "the most robust model is mlp (70.0 ± 0.0%); it ignores the edges, and the best that uses them is "
-        "a (60.0 ± 0.0%), tied with b. Not ranked, because no attack went through them directly: secret."
+        "a (60.0 ± 0.0%), with no clear lead over b. Not ranked, because no attack went through them directly: secret."
     )
     said = break_even_text("g", [attacker], users_models=["b", "secret"])
     assert "knows the model and the test labels" in said

@@ -23,10 +23,15 @@ def test_the_best_and_its_equals_are_marked():
     assert ranked(groups[2:]) == {}
 
 
-def test_a_lead_across_splits_must_survive_the_correction():
-    best, close, far = result_rows(0.8, 0.7, 0.6), result_rows(0.77, 0.68, 0.56), result_rows(0.5, 0.41, 0.3)
-    assert ranked([best, close]) == {0: "best"}  # p = 0.035
-    assert ranked([best, close, result_rows(0.6, 0.8, 0.5), far]) == {0: "best", 1: "tied", 2: "tied"}
+def test_a_tie_in_a_table_is_a_tie_in_the_comparison_of_two_models():
+    groups = [result_rows(0.8, 0.7, 0.6), result_rows(0.77, 0.68, 0.56), result_rows(0.6, 0.8, 0.5)]
+    assert ranked(groups) == {0: "best", 2: "tied"}
+    pairs = compare_all(dict(enumerate(groups)))
+    assert [pairs[0, other].is_clear for other in (1, 2)] == [True, False]
+
+
+def test_one_seed_earns_no_mark():
+    assert ranked([result_rows(0.9)[:1], result_rows(0.5)[:1]]) == {}
 
 
 def test_all_pairs_at_once_equal_each_pair_alone():

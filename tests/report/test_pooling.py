@@ -6,25 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 import bench
-from bench.analysis.comparisons import holm, t_test
 from bench.data.splits.choosing import find_split, find_splits
 from tests.helpers import TINY, results
-
-
-@given(st.integers(0, 1000), st.integers(2, 10))
-def test_the_t_test_is_scipys(seed, size):
-    first, second = np.random.default_rng(seed).random((2, size))
-    ours, theirs = t_test(pd.Series(first - second)), stats.ttest_rel(first, second)
-    assert (ours.p, ours.low, ours.high) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
-
-
-def test_holms_correction():
-    assert holm(np.array([0.04, 0.01, 0.03, 0.005, 0.6])) == pytest.approx([0.09, 0.04, 0.09, 0.025, 0.6])
 
 
 def table(name):
@@ -40,8 +26,11 @@ def test_splits_make_one_table_and_one_finding(cli, graph):
     means = results().query("rate == 0.1").groupby(["model", "split"]).test_accuracy.mean() * 100
     pooled = table("custom-g.csv").loc["gcn (epochs=20)", ["10%", "10% sd"]].tolist()
     assert pooled == pytest.approx([means["gcn"].mean(), means["gcn"].std()], abs=0.051)
-    assert table("custom-g-split-1.csv")["10%"]["mlp (epochs=20)"] == pytest.approx(means["mlp", "1"], abs=0.051)
-    assert table("custom-g-tests.csv").p.item() == float(f"{stats.ttest_rel(means['gcn'], means['mlp']).pvalue:.2g}")
+    assert table("custom-g-splits.csv")["mlp (epochs=20)"][1] == pytest.approx(means["mlp", "1"], abs=0.051)
+    lead = table("custom-pairs.csv").iloc[-1]
+    assert (lead.low, lead.high) == pytest.approx(
+        tuple(stats.ttest_rel(means["gcn"], means["mlp"]).confidence_interval()), abs=0.006
+    )
     assert printed.count("On g under dice at 10%") == 1 and "across 3 splits" in printed
 
     cli(f"{run} --model gat --split 0 --seeds 1")

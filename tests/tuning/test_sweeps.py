@@ -18,8 +18,7 @@ def column(name, of="params"):
 def test_a_sweep_is_an_optuna_study_with_one_trial_a_point(cli):
     for _ in range(2):
         output = cli(f"{SWEEP} --param theta1")
-    assert "Trained 0 fits" in output and "is best on validation" in output
-    assert "under dice at 25%, rgsla" in output and "For the rest it has default parameters." in output
+    assert "Trained 0 fits" in output
     [study] = studies("reports/latest")
     assert [trial.params["theta1"] for trial in study.trials] == column("theta1") == [0, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1]
     assert [trial.value for trial in study.trials] == pytest.approx(results().val_accuracy.tolist())
@@ -141,13 +140,13 @@ def test_a_sweep_is_pooled_over_splits_and_python_gets_its_rows():
     table = bench.sensitivity("x", range=(0, 1), points=3, out="o", **options)
     assert table.groupby("x").val_accuracy.mean().to_dict() == pytest.approx({0: 0, 0.5: 0.5, 1: 1}, abs=0.04)
     drawn = pd.read_csv("o/figures/sensitivity-Mine-x.csv")
-    assert drawn.runs.tolist() == [3, 3, 3] and len(list(Path("o/tables").glob("sensitivity*.csv"))) == 1 + 3
+    assert drawn.runs.tolist() == [3, 3, 3] and len(list(Path("o/tables").glob("sensitivity*.csv"))) == 1
     assert drawn["Test accuracy (%)"].tolist() == pytest.approx(100 * table.groupby("x").test_accuracy.mean().values)
-    finding = "no other value is as good. For the rest it has default parameters. The default x is 0.5."
-    assert f"over 3 splits; {finding}" in Path("o/index.html").read_text()
+    [path] = Path("o/tables").glob("sensitivity*.csv")
+    assert pd.read_csv(path)["Splits that choose it"].tolist() == [0, 0, 3]
 
 
-def test_the_best_values_own_change_is_told_from_the_rise_of_a_fitted_line(cli, graph):
+def test_the_trend_of_the_best_value_is_the_rise_of_a_fitted_line(cli, graph):
     body = f"""
         best = {{0: 0.2, 1: 1, 2: 0, 3: 0.6}}[round((task.adjacency.nnz / {graph.adjacency.nnz} - 1) * 10)]
         return Fit((task.labels + (self.x != best)) % 3)
@@ -155,5 +154,4 @@ def test_the_best_values_own_change_is_told_from_the_rise_of_a_fitted_line(cli, 
     model = model_file(body, base="Model", fields="x: float = param(0.0, sweep=(0.0, 0.2, 0.6, 1.0))")
     Path("s.toml").write_text(f'kind = "optimum"\nmodels = [{{ model = "{model}", vary = ["x"] }}]')
     output = cli(f"run --study s.toml --dataset {TINY} --attack random --rate 0,0.1,0.2,0.3 --seeds 1")
-    assert "the best x of Mine is 0.2 at 0% and 0.6 at 30%, with default parameters for the rest. A straight" in output
-    assert "A straight line" in output and "changes by +0.06" in output
+    assert "changes by +0.06" in output

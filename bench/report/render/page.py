@@ -48,6 +48,6 @@ def _heading(caption: str) -> str:
 
 
 def _records(pairs: Pairs, proper: ProperNames) -> list[list[Any]]:
-    """For script.js: panel, case, first model, second model, and the first's lead with its interval."""
-    rows = pairs.data.round(4).itertuples(index=False)
+    """For script.js: panel, case, first model, second model, and the first's lead with its interval or null."""
+    rows = pairs.data.round(6).astype(object).where(pairs.data.notna(), None).itertuples(index=False)
     return [[proper(each) if isinstance(each, str) else each for each in row] for row in rows]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.analysis.comparisons import compare, leader, mean_score
+from bench.analysis.comparisons import compare, leader, mean_score, tied_with_leader
 from bench.core.terms import PUBLISHED
 from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import Number, effect_cell
@@ -13,11 +13,11 @@ from bench.report.render.canvas import Styles
 from bench.report.render.styles import Palette
 from bench.report.sections.common.conditions import attack_text, conditions_text
 from bench.report.sections.common.cost import cost_table
-from bench.report.sections.common.curves import curves_figure, independent_runs, means, pooling_text
-from bench.report.sections.common.marks import TuningSigns, tied_with_best
+from bench.report.sections.common.curves import curves_figure, independent_runs, means
+from bench.report.sections.common.marks import TuningSigns
 from bench.report.sections.common.pairs import pairs_block
-from bench.report.sections.common.pooling import pools, tests_table
-from bench.report.sections.common.score_tables import amount_cell, attack_table, budget_table, paper_table
+from bench.report.sections.common.pooling import pools
+from bench.report.sections.common.score_tables import amount_cell, attack_table, budget_table, paper_table, score_cell
 from bench.report.shortfall import flips_note
 from bench.report.wording import (
     RATE_AXIS,
@@ -31,6 +31,7 @@ from bench.report.wording import (
     paired_text,
     params_text,
     points,
+    replicates_text,
     setting_text,
     spread_text,
     with_panels,
@@ -93,31 +94,24 @@ def _add_panel(
     name = f"{study.name}-{panel}"
     table = budget_table(name, panel, rows)
     section.blocks.append(dataclasses.replace(table, headline=not is_summed_up, folded=True))
-    top = _at_highest_budget(finished(rows))
-    compared = _main_variants(top, variants)
-    sentences = [_finding(compared)] if len(top) else []
     if rows.split.nunique() > 1:
-        if len(top) and (tests := tests_table(f"{name}-tests", panel, compared)):
-            table, sentence = tests
-            section.blocks.append(dataclasses.replace(table, folded=is_summed_up))
-            sentences.append(sentence)
-        for split, own in rows.groupby("split", sort=False):
-            table = budget_table(f"{name}-split-{split}", f"{rows.dataset.iloc[0]}, split {split},", own)
-            section.blocks.append(dataclasses.replace(table, folded=True))
-    for label, own in top.groupby("variant", sort=False):
-        if note := variants[label].get("note"):
-            sentences.append(f"{note}, {variants[label]['model']} scores {points(mean_score(own))}%.")
-        elif label not in set(compared.variant):
-            sentences.append(f"The variant “{label}” scores {points(mean_score(own))}%.")
-    if sentences and not study["published"]:
-        section.findings.append(" ".join(sentences))
+        section.blocks.append(_splits_table(f"{name}-splits", panel, _at_highest_budget(rows)))
+    if len(top := _at_highest_budget(finished(rows))) and not study["published"]:
+        notes = [
+            f"{note}, {variants[label]['model']} scores {points(mean_score(own))}%."
+            for label, own in top.groupby("variant", sort=False)
+            if (note := variants[label].get("note"))
+        ]
+        section.findings.append(" ".join([_finding(top, variants), *notes]))
 
 
-def _main_variants(rows: pd.DataFrame, variants: dict[str, Any]) -> pd.DataFrame:
-    """Each model's first tuned variant, or else its first. None is picked for its test score."""
-    tuned_first = rows.sort_values("params_source", key=lambda source: source == "default", kind="stable")
-    models = tuned_first.variant.map(lambda label: variants[label]["model"])
-    return rows[rows.variant.isin(tuned_first.variant.groupby(models).first())]
+def _splits_table(name: str, panel: str, top: pd.DataFrame) -> Table:
+    records = [
+        {"Split": split} | {str(label): score_cell(own) for label, own in rows.groupby("variant", sort=False)}
+        for split, rows in top.groupby("split", sort=False)
+    ]
+    caption = f"Test {metric_of(top)} (%) on each split of {panel} {attack_text(top)}."
+    return Table.of_records(name, caption, records, folded=True)
 
 
 def _at_highest_budget(rows: pd.DataFrame) -> pd.DataFrame:
@@ -130,7 +124,6 @@ def _figure(study: StudyResults, rows: pd.DataFrame, edge_free: list[str], style
     runs = independent_runs(done.assign(x_label=done.panel.map(axes), x=levels(done), value=100 * done.score))
     data = pd.concat([means(runs), *_published(study, done[done.metric == "accuracy"], styles)], ignore_index=True)
     sentences = [f"Test {metric} against the attack's budget, with {params_text(rows)}.", bands_text(rows)]
-    sentences += pooling_text(done)
     if edge_free:
         sentences.append(f"Edge-free baselines: {listing(edge_free)}.")
     sentences.append(setting_text(rows))
@@ -154,7 +147,8 @@ def _published(study: StudyResults, done: pd.DataFrame, styles: Styles) -> list[
     return curves
 
 
-def _finding(top: pd.DataFrame) -> str:
+def _finding(top: pd.DataFrame, variants: dict[str, Any]) -> str:
+    """On the last column of the panel's table. A variant with a note gets a sentence of its own."""
     groups = dict(list(top.groupby("variant", sort=False)))
     best = leader(groups)
     scores = pd.Series({label: mean_score(own) for label, own in groups.items()}).sort_values(ascending=False)
@@ -163,14 +157,19 @@ def _finding(top: pd.DataFrame) -> str:
         score += " on the targets"
     if len(groups) == 1:
         return f"{conditions_text(top)}, {best} {score}."
-    if tied := tied_with_best(groups):
+    if (tied := tied_with_leader(groups)) is None:
+        verdict = f"{best} is first, on too few independent runs for a verdict"
+    elif tied:
         verdict = f"{best} is first but tied with {listing(tied)}"
     elif top.attack.nunique() > 1:  # it is the attacks on one model that are compared
         verdict = f"{best} is the least harmed"
     else:
         verdict = f"{best} wins"
-    others = listing(f"{points(mean)}% for {label}" for label, mean in scores.drop(best).items())
-    return f"{conditions_text(top)}, {verdict}: it {score}, against {others}."
+    rivals = [label for label in scores.drop(best).index if not variants[label].get("note")]
+    against = listing(f"{points(scores[label])}% for {label}" for label in rivals)
+    return (
+        f"{conditions_text(top)}, {verdict}: over {replicates_text(top)} it {score}{against and ', against '}{against}."
+    )
 
 
 def _gains_table(name: str, done: pd.DataFrame, edge_free: list[str]) -> Table | None:

@@ -1,71 +1,60 @@
 """The best value of one parameter against the perturbation rate."""
 
-import numpy as np
 import pandas as pd
 
-from bench.analysis.sweeps import best_point, optimum_trend, resampled_optima, value_of
+from bench.analysis.sweeps import best_values, chosen, optimum_trend, value_of
 from bench.core.terms import NO_POINT
 from bench.report.blocks import Figure, Section, Table
-from bench.report.cells import effect_cell, parameter_cell, percent_cell
+from bench.report.cells import Number, effect_cell, percent_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
-from bench.report.sections.common.conditions import place_text
-from bench.report.sections.common.marks import TuningSigns
+from bench.report.sections.common.conditions import conditions_text
+from bench.report.sections.common.curves import means
+from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import score_cell
 from bench.report.wording import (
     RATE_AXIS,
+    bands_text,
     finished,
     metric_of,
-    params_text,
-    percent,
-    seeds_text,
+    replicates_text,
     setting_text,
-    value_text,
+    spread_text,
     with_panels,
 )
 from bench.store.results import StudyResults
 
 
 def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
-    done = finished(with_panels(study.scored))
-    is_swept_number = [point != NO_POINT and not isinstance(value_of(point), str) for point in done.point]
-    done = done[is_swept_number]
-    signs = TuningSigns(done)
-    drawn, body = [], []
+    done = finished(with_panels(study.scored.assign(pool=pools(study))))
+    done = done.loc[[point != NO_POINT and not isinstance(value_of(point), str) for point in done.point]]
+    runs, body = [], []
     for (panel, label), group in done.groupby(["panel", "variant"], sort=False):
         (swept,) = study.merged("variants")[label]["varied"].values()
-        symbol = swept["symbol"]
-        for _, rows in group.groupby("rate"):
-            rate, point = rows.rate.iloc[0], best_point(rows)
-            low, high = np.quantile(resampled_optima(rows), [0.025, 0.975], method="nearest")
-            drawn.append((panel, label, RATE_AXIS, 100 * rate, value_of(point), low, high))
-            test = score_cell(rows[rows.point == point], signs=signs)
-            body.append((panel, label, percent_cell(rate), parameter_cell(value_of(point)), test))
+        symbol, best = swept["symbol"], best_values(group)
+        for rate, rows in group.groupby("rate"):
+            runs += [(panel, label, RATE_AXIS, 100 * rows.rate.iloc[0], value) for value in best[rate].dropna()]
+            body.append((panel, label, percent_cell(rate), Number(best[rate].mean(), ".3g"), score_cell(chosen(rows))))
         if trend := optimum_trend(group):
-            change = effect_cell(trend, in_points=False)
-            first, last = (_best_at(group, rate) for rate in (group.rate.min(), group.rate.max()))
             section.findings.append(
-                f"On {place_text(group)}, the best {symbol} of {label} is {first} and {last}, with "
-                f"{params_text(group)} for the rest. A straight line that is fitted through the best values of all "
-                f"rates changes by {change} between these two."
+                f"{conditions_text(group)}, the best {symbol} of {label} changes by "
+                f"{effect_cell(trend, in_points=False)} from the lowest rate to the highest, over "
+                f"{replicates_text(group)}."
             )
-    if not drawn:
+    if not runs:
         return
-    data = pd.DataFrame(drawn, columns=["panel", "series", "x_label", "x", "value", "low", "high"])
+    data = means(pd.DataFrame(runs, columns=["panel", "variant", "x_label", "x", "value"]))
+    swept_values = done.point.map(value_of)
+    data[["low", "high"]] = data[["low", "high"]].clip(swept_values.min(), swept_values.max())
     caption = (
-        f"The {symbol} with the best validation accuracy among {done.point.nunique()} values, over "
-        f"{seeds_text(done)}. Bands hold the best value in 95% of resamples of validation nodes and seeds. "
+        f"The {symbol} with the best validation accuracy among {done.point.nunique()} values. {bands_text(done)} "
         f"{setting_text(done)}"
     )
     options = {"styles": palette.of(study)}
     section.blocks.append(Figure(study.name, caption, plots.optima, data, f"Best {symbol} on validation", options))
     caption = (
-        f"The best {symbol} on validation, and its test {metric_of(done)} (%): mean ± standard deviation over "
-        f"{seeds_text(done)}.{signs.legend}"
+        f"The mean best {symbol} on validation, and test {metric_of(done)} (%) at each split's own best: "
+        f"{spread_text(done)}."
     )
     header = ["Data set", "Model", "Rate", f"Best {symbol}", "Test"]
-    section.blocks.append(Table(study.name, caption, header, body, headline=True, folded=True, legend=signs.legend))
-
-
-def _best_at(rows: pd.DataFrame, rate: float) -> str:
-    return f"{value_text(value_of(best_point(rows[rows.rate == rate])))} at {percent(rate)}"
+    section.blocks.append(Table(study.name, caption, header, body, headline=True, folded=True))

@@ -1,22 +1,22 @@
 """Accuracy against one parameter, as curves, or two, as heat maps."""
 
-import dataclasses
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bench.analysis.comparisons import mean_score
-from bench.analysis.sweeps import as_good_as_best, best_point, value_of
+from bench.analysis.comparisons import compare, mean_score
+from bench.analysis.sweeps import best_points, chosen, value_of
 from bench.report.blocks import Figure, Section, Table
-from bench.report.cells import BEST, TIED, parameter_cell
+from bench.report.cells import count_cell, effect_cell, parameter_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
 from bench.report.render.tuning_plots import marked_curves
 from bench.report.sections.common.conditions import place_text
-from bench.report.sections.common.curves import independent_runs, means, pooling_text
+from bench.report.sections.common.curves import independent_runs, means
 from bench.report.sections.common.held_parameters import held_differently, moved_together, usual_values
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import score_cell
@@ -27,10 +27,11 @@ from bench.report.wording import (
     finished,
     listing,
     metric_of,
+    paired_text,
     params_text,
     point_text,
     points,
-    seeds_text,
+    replicates_text,
     setting_text,
     spread_text,
     value_text,
@@ -54,27 +55,13 @@ def sweep(section: Section, study: StudyResults, palette: Palette) -> None:
     groups = list(rows[dimensions > 0].groupby(["panel", "variant"], sort=False))
     for (panel, label), group in groups:
         varied, done = variants[label]["varied"], finished(group)
-        good = as_good_as_best(done) if len(done) else []
         where = f"{panel} at {with_flips_made(amounts(group).iloc[0], group)} ({label})"
-        name = f"{study.name}-{panel}-{label}"
-        usual = usual_values(study, group)
-        notes = [*usual.sentences(varied), *moved_together([variants[label]])]
-        table = _table(name, where, group, varied, good, folded=len(groups) > 1)
-        section.blocks.append(dataclasses.replace(table, caption=" ".join([table.caption, *notes])))
-        if group.split.nunique() > 1:
-            section.blocks += _tables_by_split(name, where, group, varied)
+        notes = [*usual_values(study, group).sentences(varied), *moved_together([variants[label]])]
+        table = _table(f"{study.name}-{panel}-{label}", where, group, varied)
+        caption = " ".join([table.caption, *notes])
+        section.blocks.append(replace(table, caption=caption, folded=len(groups) > 1))
         if len(done):
-            finding = _finding(done, varied, good, list(dict.fromkeys(group.point)))
-            section.findings.append(" ".join([finding, *notes]))
-
-
-def _tables_by_split(name: str, where: str, rows: pd.DataFrame, varied: dict[str, Any]) -> list[Table]:
-    tables = []
-    for split, own in rows.groupby("split", sort=False):
-        good = as_good_as_best(finished(own)) if len(finished(own)) else []
-        table = _table(f"{name}-split-{split}", f"{where}, split {split}", own, varied, good, folded=True)
-        tables.append(dataclasses.replace(table, headline=False))
-    return tables
+            section.findings.append(" ".join([_finding(done, varied), *notes]))
 
 
 def _is_choice(value: Any) -> bool:
@@ -124,7 +111,7 @@ def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: 
             marks[title] = _marks(study, curves, positions, log)
     fits = pd.concat(frames)
     data = means(independent_runs(fits.assign(value=100 * fits.score)))
-    sentences = [f"Test {metric_of(done)} against {listing(is_log)}.", bands_text(done), *pooling_text(done)]
+    sentences = [f"Test {metric_of(done)} against {listing(is_log)}.", bands_text(done)]
     if any(marks.values()):
         sentences.append("A dotted vertical line marks the tuned value, or the default where there is none.")
     options = {"styles": palette.of(study), "axes": axes, "marks": marks}
@@ -161,69 +148,53 @@ def _heat_maps(study: StudyResults, rows: pd.DataFrame, setting: str) -> Figure:
     drawn = []
     for (panel, label), group in rows.groupby(["panel", "variant"], sort=False):
         row_label, column_label = (spec["symbol"] for spec in study.merged("variants")[label]["varied"].values())
-        best = best_point(finished(group)) if len(finished(group)) else None
+        best = set(best_points(finished(group)))
         for point, mean in group.groupby("point", sort=False).score.mean().items():
             row, column = map(value_text, json.loads(str(point)).values())
-            drawn.append((f"{panel}, {label}", row_label, row, column_label, column, 100 * mean, point == best))
+            drawn.append((f"{panel}, {label}", row_label, row, column_label, column, 100 * mean, point in best))
     data = pd.DataFrame(drawn, columns=["panel", "row_label", "row", "column_label", "column", "value", "best"])
     height, width = data.groupby("panel")[["row", "column"]].nunique().max()
     caption = (
-        f"Mean test {metric_of(rows)} over {seeds_text(rows)} on a {height} × {width} grid; the frame marks the best "
-        f"cell on validation. {setting}"
+        f"Mean test {metric_of(rows)} over {listing(replicates_text(own) for _, own in rows.groupby('panel'))} on a "
+        f"{height} × {width} grid; a frame marks a cell that is the best on a split's validation nodes. {setting}"
     )
     return Figure(f"{study.name}-map", caption, plots.heat_maps, data, f"Test {metric_of(rows)} (%)")
 
 
-def _table(name: str, where: str, rows: pd.DataFrame, varied: dict[str, Any], good: list[str], folded: bool) -> Table:
-    """`good` are the points that are as good as the best."""
-    marks = dict.fromkeys(good, TIED)
-    if good:
-        marks[best_point(finished(rows))] = BEST
-    records = []
-    for point, group in rows.groupby("point", sort=False):
-        mark = marks.get(str(point), "")
-        record = {varied[key]["symbol"]: parameter_cell(value) for key, value in json.loads(str(point)).items()}
-        record["Validation"] = dataclasses.replace(score_cell(group, "val_accuracy"), mark=mark)
-        record["Test"] = score_cell(group)
-        record["On validation"] = {BEST: "best", TIED: "as good"}.get(mark, "")
-        records.append(record)
-    what = "Accuracy" if metric_of(rows) == "accuracy" else f"Validation accuracy and test {metric_of(rows)}"
-    over = "across the splits" if rows.split.nunique() > 1 else "over validation nodes and seeds"
+def _table(name: str, where: str, rows: pd.DataFrame, varied: dict[str, Any]) -> Table:
+    best, choices = chosen(finished(rows)), best_points(finished(rows))
+    records = [
+        {varied[key]["symbol"]: parameter_cell(value) for key, value in json.loads(str(point)).items()}
+        | {
+            "Validation": score_cell(group, "val_accuracy"),
+            "Splits that choose it": count_cell((choices == point).sum()),
+            "Test": score_cell(group),
+            "Against the chosen": effect_cell(compare(finished(group), best)),
+        }
+        for point, group in rows.groupby("point", sort=False)
+    ]
     caption = (
-        f"{what} (%) on {where}: {spread_text(rows)}. As good: the paired 95% interval against the best, {over}, "
-        "includes zero."
+        f"Validation accuracy and test {metric_of(rows)} (%) on {where}: {spread_text(rows)}. Each split chooses on "
+        f"its own validation nodes. The last column is in points on test, with {paired_text(rows)}."
     )
-    if rows.split.nunique() > 1:
-        caption += " One split's validation nodes are another's test nodes, so the best value's test score may flatter."
-    return Table.of_records(name, caption, records, headline=True, folded=folded)
+    return Table.of_records(name, caption, records, headline=True)
 
 
-def _finding(done: pd.DataFrame, varied: dict[str, Any], good: list[str], order: list[str]) -> str:
-    best, label = best_point(done), done.variant.iloc[0]
-    score = f"{points(mean_score(done[done.point == best]))}%"
-    if metric_of(done) != "accuracy":
-        score += f" {metric_of(done)}"
-    is_named_after_model = label.partition(" (")[0] == done.model.iloc[0]
-    subject = label if is_named_after_model else f"the variant “{label}”"
-    text = f"On {place_text(done)}, {subject} is best on validation at {point_text(best, varied)}"
-    text += f", where it scores {score} on test"
-    if (splits := done.split.nunique()) > 1:
-        text += f", over {splits} splits"
-    return f"{text}; {_as_good_text(best, good, order)}. For the rest it has {params_text(done)}."
+def _finding(done: pd.DataFrame, varied: dict[str, Any]) -> str:
+    best, label = chosen(done), done.variant.iloc[0]
+    text = (
+        f"On {place_text(done)}, {label} scores {points(mean_score(best))}% test {metric_of(done)} over "
+        f"{replicates_text(done)} with what validation chooses: {_choices_text(best, varied)}."
+    )
+    losses = {str(point): loss for point, rows in done.groupby("point") if (loss := compare(best, rows))}
+    if clear := {point: loss for point, loss in losses.items() if loss.low > 0}:
+        worst = max(clear, key=lambda point: clear[point].value)
+        loss = replace(effect_cell(clear[worst]), is_signed=False)
+        return f"{text} The largest clear loss is {loss} points, at {point_text(worst, varied)}."
+    return f"{text} No value is clearly worse." if any(loss.has_interval for loss in losses.values()) else text
 
 
-def _as_good_text(best: str, good: list[str], order: list[str]) -> str:
-    others = [point for point in good if point != best]
-    if not others:
-        return "no other value is as good"
-    if len(json.loads(best)) > 1:
-        return f"within noise, {len(others)} of the other {len(order) - 1} settings {_are(others)} as good"
-    are_neighbours = order.index(good[-1]) - order.index(good[0]) == len(good) - 1
-    if are_neighbours and len(good) > 2 and not isinstance(value_of(best), str):
-        first, last = (value_text(value_of(point)) for point in (good[0], good[-1]))
-        return f"within noise, all values from {first} to {last} are as good"
-    return f"within noise, {listing(value_text(value_of(point)) for point in others)} {_are(others)} as good"
-
-
-def _are(subjects: list[str]) -> str:
-    return "is" if len(subjects) == 1 else "are"
+def _choices_text(best: pd.DataFrame, varied: dict[str, Any]) -> str:
+    """Such as "τ = 0.5, 1 or 2"."""
+    values = pd.DataFrame(map(json.loads, best.point), dtype=object)
+    return "; ".join(f"{varied[name]['symbol']} = {listing(map(value_text, values[name]), 'or')}" for name in values)

@@ -58,12 +58,13 @@ for (const form of document.querySelectorAll(".pairs")) {
   const { first, second, panel, leads } = form.elements;
   const records = JSON.parse(form.dataset.records).flatMap(([panel, what, a, b, lead, low, high]) => [
     { panel, what, a, b, lead, low, high },
-    { panel, what, a: b, b: a, lead: -lead, low: -high, high: -low },
+    { panel, what, a: b, b: a, lead: -lead, low: high && -high, high: low && -low },
   ]);
   const offer = (select, names) => select.append(...[...new Set(names)].map(name => new Option(name, name)));
   const signed = points => (points <= -0.05 ? "-" : "+") + Math.abs(points).toFixed(1);
 
   const sentence = ({ what, a, b, lead, low, high }) => {
+    if (low === null) return `${what}: ${signed(lead)} points, with too few independent runs for a verdict.`;
     const verdict = low > 0 ? `${a} is better` : high < 0 ? `${b} is better` : "they are tied";
     return `${what}: ${signed(lead)} points [${signed(low)},\xa0${signed(high)}], so ${verdict}.`;
   };

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from bench.analysis.comparisons import leader
+from bench.analysis.comparisons import leader, tied_with_leader
 from bench.analysis.leaderboard import LeaderboardRow
 from bench.analysis.majority import is_near_majority
 from bench.analysis.robustness import EITHER_STAGE, lost_leads
 from bench.analysis.self_checks import BEATEN, GRADIENT, IGNORES_EDGES, RISES, SanityWarning
-from bench.report.sections.common.marks import tied_with_best
 from bench.report.sections.common.score_tables import score_cell
 from bench.report.wording import listing, percent, points
 
@@ -33,19 +32,22 @@ def most_robust_text(dataset: str, board: list[LeaderboardRow], budget: float, m
     else:
         text = f"{where} the most robust model is {_leader_text(worst)}"
     if leader(worst) not in defenses:
-        text += f"; it ignores the edges, and the best that uses them is {_leader_text(defenses)}"
+        text += "; it ignores the edges, and the best that uses them is "
+        text += _leader_text(defenses, "with no clear lead over")
     if unranked := listing(row.label for row in board if not row.is_ranked()):
         text += f". Not ranked, because no attack went through them directly: {unranked}"
     return f"{text}."
 
 
-def _leader_text(worst: dict[str, pd.DataFrame]) -> str:
+def _leader_text(worst: dict[str, pd.DataFrame], tie: str = "tied with") -> str:
+    """The leaderboard underlines those that are tied with the best of all, so no other tie is called one."""
     best = leader(worst)
     score = score_cell(worst[best])
     figures = f"{dataclasses.replace(score, notes=())}%"
     text = f"{best} ({'; '.join([figures, *score.notes])})"
-    tied = tied_with_best(worst)
-    return f"{text}, tied with {listing(tied)}" if tied else text
+    if (tied := tied_with_leader(worst)) is None and len(worst) > 1:
+        return f"{text}, on too few independent runs for a verdict"
+    return f"{text}, {tie} {listing(tied)}" if tied else text
 
 
 def warning_texts(dataset: str, boards: Sequence[list[LeaderboardRow]], budget: float) -> list[str]:

@@ -1,10 +1,11 @@
 """From fits to a figure of means and intervals."""
 
+from dataclasses import astuple
 from typing import Any
 
 import pandas as pd
 
-from bench.analysis.intervals import mean_interval
+from bench.analysis.intervals import Effect, interval
 from bench.report.blocks import Figure
 from bench.report.render import plots
 from bench.report.render.canvas import Styles
@@ -18,20 +19,19 @@ def independent_runs(fits: pd.DataFrame) -> pd.DataFrame:
     return groups.value.mean().reset_index()
 
 
-def pooling_text(fits: pd.DataFrame) -> list[str]:
-    """A sentence for the caption, if it needs one."""
-    is_pooled = fits.groupby("panel").split.nunique().max() > 1
-    return ["Where a panel has several splits, the intervals are across their means."] if is_pooled else []
-
-
 def means(runs: pd.DataFrame) -> pd.DataFrame:
     """The points of a figure, in which each variant is one data series.
 
     `runs` has a row for each independent run, with the columns panel, variant, x_label, x and value.
     """
     groups = runs.groupby(["panel", "variant", "x_label", "x"], sort=False, dropna=False).value
-    points = [(*key, values.mean(), *mean_interval(values), len(values)) for key, values in groups]  # type: ignore[misc]
+    points = [(*key, *astuple(_with_band(values)), len(values)) for key, values in groups]  # type: ignore[misc]
     return pd.DataFrame(points, columns=["panel", "series", "x_label", "x", "value", "low", "high", "runs"])
+
+
+def _with_band(values: pd.Series) -> Effect:
+    """With fewer than three runs, the interval would swamp a figure."""
+    return (len(values) > 2 and interval(values.to_frame())) or Effect(values.mean())
 
 
 def curves_figure(

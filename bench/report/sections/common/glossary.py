@@ -38,9 +38,7 @@ _TERMS = {
     "seed": "Fixes a training's random start and dropout. Each seed gives one trained model.",
     "fit": "One training of one model, with one seed on one graph.",
     "variant": "A model with particular settings.",
-    "tied": "Too close to tell apart: a paired test finds no difference at the 5% level.",
-    "paired bootstrap": "Test nodes and seeds are drawn again at random, the same ones for both models, to see how far "
-    "their difference varies.",
+    "tied": "Too close to tell apart: the 95% interval of their difference includes zero.",
     "surrogate": "A simpler model that an attacker trains and attacks in place of the real one.",
     "same-label ratio": "The share of a node's neighbours that have its label.",
     "α": "In rgsla, the weight of the learned graph: 0 uses only the given graph, and 1 only the learned one.",

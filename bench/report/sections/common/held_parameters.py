@@ -20,7 +20,7 @@ class UsualValues:
 
     def sentences(self, varied: dict[str, Any]) -> list[str]:
         return [
-            f"The {self.word} {varied[name]['symbol']} is {' or '.join(map(value_text, values))}."
+            f"The {self.word} {varied[name]['symbol']} is {listing(map(value_text, values), 'or')}."
             for name, values in self.values.items()
         ]
 

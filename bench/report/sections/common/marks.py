@@ -1,12 +1,11 @@
 """Which of a table's values is the best, which cannot be told from it, and which were tuned otherwise."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
-from bench.analysis.comparisons import LEVEL, SPLITS, compare, corrected_p, leader, unit_of
+from bench.analysis.comparisons import leader, tied_with_leader
 from bench.report.cells import BEST, TIED, Number
 from bench.report.wording import finished, paired_text
 
@@ -16,15 +15,9 @@ _SIGNS = "†‡§¶"
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
     """BEST or TIED by position, for the groups of result rows that earn a mark."""
     done = {place: finished(group) for place, group in enumerate(groups) if len(finished(group))}
-    if len(done) < 2:
+    if not done or (tied := tied_with_leader(done)) is None:
         return {}
-    best = leader(done)
-    if any(unit_of(rows) == SPLITS for rows in done.values()):
-        p = corrected_p(done)
-        tied = [place for place in done if p.get(frozenset((best, place)), 1) >= LEVEL]
-    else:
-        tied = [place for place in done if not (effect := compare(done[best], done[place])) or effect.low <= 0]
-    return {place: BEST if place == best else TIED for place in tied}
+    return dict.fromkeys(tied, TIED) | {leader(done): BEST}
 
 
 def with_marks(scores: Sequence[Number], groups: Sequence[pd.DataFrame]) -> list[Number]:
@@ -33,14 +26,8 @@ def with_marks(scores: Sequence[Number], groups: Sequence[pd.DataFrame]) -> list
     return [dataclasses.replace(score, mark=marks.get(place, "")) for place, score in enumerate(scores)]
 
 
-def tied_with_best(groups: Mapping[Any, pd.DataFrame]) -> list[Any]:
-    return [list(groups)[place] for place, mark in ranked(list(groups.values())).items() if mark == TIED]
-
-
 def marks_text(rows: pd.DataFrame) -> str:
-    across = "a paired t-test across the splits at the 5% level, with Holm's correction for all pairs of models"
-    test = across if unit_of(rows) == SPLITS else paired_text(rows)
-    return f"Bold is the best; underlined is not distinguishable from it, by {test}."
+    return f"Bold is the best; underlined is tied with it, by {paired_text(rows)}."
 
 
 class TuningSigns:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bench.core.terms import FEATURES
 from bench.report.blocks import Table
-from bench.report.cells import Cell, Number, percent_cell
+from bench.report.cells import Cell, Number, mark_of, percent_cell
 from bench.report.sections.common.marks import TuningSigns, marks_text, with_marks
 from bench.report.shortfall import flips_note
 from bench.report.wording import (
@@ -105,7 +105,7 @@ def _by_variant(
         for _, at_level in own.groupby(levels(own))
     ]
     header = [first, "Budget" if is_targeted(rows) else "Rate", *labels]
-    if are_marked:
+    if any(mark_of(cell) for row in body for cell in row):
         caption += f" {marks_text(rows)}"
     return Table(name, caption + signs.legend, header, body, legend=signs.legend, grouped_by=1)
 
