@@ -30,6 +30,7 @@ from bench.methods.attack import Attack
 from bench.methods.calling import predictions_of, remark_on, scores_on_other_edges, seeded
 from bench.methods.model import Fit, Model
 from bench.models.registry import find_model
+from bench.nn.network import Network
 from bench.runtime.pools import single_threaded
 from bench.study.definition import find_study
 from bench.study.overrides import Overrides, apply_overrides, attack_study, custom_study
@@ -170,9 +171,11 @@ def fit(
     task = seeded(instance, _training_task(graph.snapshot(), attacked, split, seed, device, inductive))
     result = single_threaded(instance.fit, task)
     predictions_of(result, task)
+    if isinstance(result.module, Network):  # so that it can be called with the graph's own features
+        result.module.feature_scale = task.feature_scale
     if attacked and attacked.stage == EVASION and instance.uses_edges:
-        return single_threaded(_on_attacked_edges, instance, task, result, attacked)
-    return result
+        result = single_threaded(_on_attacked_edges, instance, task, result, attacked)
+    return dataclasses.replace(result, feature_scale=task.feature_scale)
 
 
 def _training_task(

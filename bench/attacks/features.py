@@ -113,7 +113,7 @@ def _own_network(task: AttackTask, fit: Fit) -> Logits | None:
     if read.shape != given.shape or (read != given).nnz:
         return None
     edges = Edges.of(predict.task.adjacency, task.device)
-    scale = torch.as_tensor(task.feature_scale(), dtype=torch.float32, device=task.device)
+    scale = torch.as_tensor(task.column_scales(), dtype=torch.float32, device=task.device)
     return lambda inputs: predict(edges, Dense(inputs / scale))
 
 
@@ -122,7 +122,7 @@ def _linear_surrogate(task: AttackTask, fit: Fit, imitates: bool) -> Logits:
     nodes = np.arange(task.n_nodes) if imitates else task.train
     labels = predictions_of(fit, task) if imitates else task.labels
     weights = logistic_regression(task.without_units().features[nodes], labels[nodes], task.n_classes, _PENALTY)
-    weights = weights / task.feature_scale().astype(weights.dtype)[:, None]
+    weights = weights / task.column_scales().astype(weights.dtype)[:, None]
     linear, probabilities = task.features @ weights, probabilities_of(fit)
     logits = linear if probabilities is None else np.log(probabilities.clip(1e-30))
     factor = logits.std(axis=1).mean() / (linear.std(axis=1).mean() or 1) or 1

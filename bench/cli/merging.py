@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from bench.core.files import keep_copy, write
+from bench.core.output import write_keeping
 from bench.store.database import Store
 from bench.store.folder import STORE
 from bench.store.tuned import TunedValues
@@ -38,10 +38,7 @@ def _copy_attacked_graphs(source: Path, folder: Path) -> None:
         if not _is_whole(path):
             _say(f"{path} is damaged and was not merged. The command that made it writes it again.")
             continue
-        content, target = path.read_bytes(), folder / "attacks" / path.name
-        if target.exists() and target.read_bytes() != content:
-            _say(f"{target} held something else, which is now {keep_copy(target).name}.")
-        write(target, content)
+        write_keeping(folder / "attacks" / path.name, path.read_bytes())
 
 
 def _is_whole(path: Path) -> bool:

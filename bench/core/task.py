@@ -21,7 +21,7 @@ class Task:
     """
 
     adjacency: sp.csr_array  # [n, n], symmetric, no self-loops
-    features: sp.csr_array  # [n, d], free of units (see `feature_scale`); the identity if `featureless`
+    features: sp.csr_array  # [n, d], free of units; the identity if `featureless`
     labels: np.ndarray  # [n]; -1 outside `train` and `val`
     train: np.ndarray
     val: np.ndarray
@@ -31,6 +31,9 @@ class Task:
     device: str = "cpu"
     # In the inductive setting, the test nodes. The shared loop removes them, and `val` too for the training steps.
     absent: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
+
+    # [d]: what each column of the graph's features was divided by; None if they are as the user gave them.
+    feature_scale: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
 
     @staticmethod
     def of(
@@ -45,7 +48,7 @@ class Task:
         task = Task(adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device)
         return dataclasses.replace(task, absent=split.test.copy() if inductive else None).without_units()
 
-    def feature_scale(self) -> np.ndarray:
+    def column_scales(self) -> np.ndarray:
         """[d]: the root mean square of each column's non-zero entries, which is 1 for a binary column.
 
         In the inductive setting, a node counts only for the columns that are empty until it arrives.
@@ -59,9 +62,9 @@ class Task:
 
     def without_units(self) -> "Task":
         """With each column divided by its scale, so that one learning rate and weight decay suit any features."""
-        if is_binary(self.features):
+        if is_binary(self.features) or ((scale := self.column_scales()) == 1).all():
             return self
-        return dataclasses.replace(self, features=divide_columns(self.features, self.feature_scale()))
+        return dataclasses.replace(self, features=divide_columns(self.features, scale), feature_scale=scale)
 
     @property
     def n_nodes(self) -> int:

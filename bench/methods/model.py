@@ -21,6 +21,8 @@ class Fit:
     feature_weights: np.ndarray | None = None  # [d], if it weighs the features
     # The trained torch.nn.Module, with the weights that were scored. It is left out when a Fit is pickled.
     module: Any = field(default=None, kw_only=True, repr=False)
+    # Set by `bench.fit`: [d], what each column of the graph's features was divided by. None if nothing was.
+    feature_scale: np.ndarray | None = field(default=None, kw_only=True, repr=False)
     # For attacks, set by the shared training loop: the trained model on other edges.
     predict: Callable[..., Any] | None = field(default=None, kw_only=True, repr=False)
 

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from bench.core.defended import Defended
 from bench.core.errors import InputError
-from bench.core.matrices import canonical, undirected
+from bench.core.matrices import canonical, divide_columns, undirected
 from bench.core.task import Task
 from bench.nn.dense import Dense, Matrix, as_matrix
 from bench.nn.edges import Edges
@@ -45,6 +45,8 @@ class Network(Module):
     array or a tensor, and the adjacency may be a [2, entries] `edge_index` instead.
     """
 
+    feature_scale: np.ndarray | None = None  # [d]: if set, ordinary features are divided by it first
+
     def forward(self, x: Matrix, edges: Edges, nodes: Nodes | None = None) -> Tensor:
         """The [nodes, classes] logits from the [n, d] features; by default those of all n nodes."""
         raise NotImplementedError
@@ -61,7 +63,11 @@ class Network(Module):
     def __call__(self, x: Any, edges: Any, nodes: Nodes | None = None) -> Tensor:
         if not isinstance(x, Sparse | Dense):
             device = str(next(self.parameters()).device)
-            x = Dense(x) if torch.is_tensor(x) and x.layout == torch.strided else as_matrix(_as_csr(x), device)
+            scale = np.ones(x.shape[1]) if self.feature_scale is None else self.feature_scale
+            if torch.is_tensor(x) and x.layout == torch.strided:
+                x = Dense(x / x.new_tensor(scale))
+            else:
+                x = as_matrix(divide_columns(_as_csr(x), scale), device)
             edges = Edges.of(_adjacency(edges, x.shape[0]), device)
         return super().__call__(x, edges, nodes)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from bench.core.files import csv_text, safe_name, write
+from bench.core.files import csv_text, safe_name
+from bench.core.output import OutputFolder
 from bench.report.blocks import Section
 from bench.report.render.assets import Assets
 from bench.report.render.names import ProperNames
@@ -69,7 +70,8 @@ def write_report(
     studies = [replace(study, metric=metric) for study in results.studies]
     if not studies:
         return None
-    write(out / "results.csv", csv_text(pd.concat(study.table for study in studies)))
+    folder = OutputFolder(out)
+    folder.write("results.csv", csv_text(pd.concat(study.table for study in studies)))
     palette = Palette(studies)
     cache = cache or SectionCache()
     sections = {study.name: cache.of(study, palette) for study in studies}
@@ -90,7 +92,7 @@ def write_report(
         appendix.append(set_aside)
     graphs = {name: graph for study in studies for name, graph in study.merged("graphs").items()}
     names = ProperNames(studies)
-    assets = Assets(out, names, as_math)
+    assets = Assets(folder, names, as_math)
     page = render_page(
         names,
         answers=opening_answers,
@@ -106,9 +108,9 @@ def write_report(
         warning=max(studies, key=lambda study: study["turn"])["warning"],
         publish=assets.publish,
     )
-    write(out / "index.html", page)
+    path = folder.write("index.html", page)
     assets.finish()
-    return Report(out / "index.html", sections, claims)
+    return Report(path, sections, claims)
 
 
 def _section(study: StudyResults, palette: Palette) -> Section:

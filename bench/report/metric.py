@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from bench.core.errors import InputError, unknown
-from bench.core.files import write
+from bench.core.output import OutputFolder
 from bench.core.terms import METRICS
 from bench.data.io.named_arrays import normalised_name
 
@@ -31,4 +31,4 @@ def remembered_metric(out: Path) -> str:
 
 
 def remember_metric(out: Path, metric: str) -> None:
-    write(out / _FILE, json.dumps({"metric": metric}) + "\n")
+    OutputFolder(out).replace(_FILE, json.dumps({"metric": metric}) + "\n")

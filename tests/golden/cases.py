@@ -92,7 +92,7 @@ class Case:
     def run(self):
         with contextlib.ExitStack() as stack:
             # A version is about what a method does with its task. The features' scales enter keys by themselves.
-            stack.enter_context(patch.object(Task, "feature_scale", lambda task: np.ones(task.features.shape[1])))
+            stack.enter_context(patch.object(Task, "column_scales", lambda task: np.ones(task.features.shape[1])))
             for module, name, limit, _ in LARGE_GRAPH_LIMITS * self.is_large:
                 stack.enter_context(patch.object(module, name, limit))
             return single_threaded(self.compute)

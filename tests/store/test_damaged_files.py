@@ -83,11 +83,13 @@ def test_the_remedy_works(cli, out, name):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_files_that_follow_from_the_store_are_written_anew(cli, out, damage):
     before = contents(out)
-    derived = [out / ".assets.json", out / "index.html", out / "results.csv"]
-    for path in [*derived, *out.glob("tables/*"), *out.glob("figures/*"), *out.glob("attacks/*")]:
+    derived = [out / "index.html", out / "results.csv", *out.glob("tables/*"), *out.glob("figures/*")]
+    derived += out.glob("attacks/*")
+    for path in [*derived, out / ".assets.json"]:
         path.write_bytes(DAMAGE[damage](path.read_bytes()))
     assert "Trained 0 fits" in cli(f"{RUN} --out o")
-    assert [path for path, content in contents(out).items() if content != before.get(path)] == [out / "results.db"]
+    assert [path for path, content in before.items() if content != path.read_bytes()] == [out / "results.db"]
+    assert len(list(out.rglob("*_earlier-*"))) == len(derived)  # damage cannot be told from an edit
 
 
 def test_a_report_whose_store_was_deleted_is_kept(cli, out):

@@ -68,7 +68,7 @@ class MetaGradient:
             diagonal += torch.addcmul(y * nne, ny, ne, value=2).sum(1)
         r = (diagonal / (-2 * degrees))[:, None]
         if not r.isfinite().all():
-            raise FloatingPointError("The meta-gradient is not finite. Try --scale-features.")
+            raise FloatingPointError("The meta-gradient is not finite.")
         left = torch.cat([u * self._scale, nu * self._scale, r], dim=1)
         right = torch.cat([nv * self._scale, v * self._scale, torch.ones_like(r)], dim=1)
         self._left, self._right = (torch.cat([left, right], dim=1).numpy(), torch.cat([right, left], dim=1).numpy())

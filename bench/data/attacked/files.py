@@ -14,8 +14,8 @@ import pooch
 import scipy.sparse as sp
 
 from bench.core.errors import InputError, reading
-from bench.core.files import write
 from bench.core.graph import Attacked, Graph, Split
+from bench.core.output import write_keeping
 from bench.core.terms import EDGES, FEATURES
 from bench.data.attacked.checks import check_aim, check_overlap, check_targets
 from bench.data.attacked.edges import attacked_edges, open_pairs
@@ -52,7 +52,7 @@ def count_flips(graph: Graph, adjacency: sp.csr_array) -> int:
 
 
 def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
-    """In SciPy's sparse format, with the split and the provenance beside the matrix."""
+    """In SciPy's sparse format, with the split and the provenance beside the matrix. No file is lost."""
     matrix, split = attacked.adjacency, attacked.split
     provenance = attacked.provenance | clean_digests(graph)
     provenance |= {
@@ -79,7 +79,7 @@ def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
         indptr=matrix.indptr, idx_train=split.train, idx_val=split.val, idx_test=split.test,
         node_ids=graph.node_ids, provenance=json.dumps(provenance), **more,
     )  # fmt: skip
-    write(path, content.getvalue())
+    write_keeping(path, content.getvalue())
 
 
 def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets: Sequence[Any] = ()) -> Attacked:

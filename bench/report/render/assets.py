@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from bench.core.files import csv_text, safe_name, write
 from bench.core.hashing import digest, package_digest
+from bench.core.output import OutputFolder
 from bench.report.blocks import Block, Figure, Pairs, Table
 from bench.report.render import drawing
 from bench.report.render.latex import latex_table
@@ -37,9 +38,10 @@ class Published:
 class Assets:
     """A manifest has hashes of each file's inputs and content, so that only changed figures are drawn again."""
 
-    def __init__(self, out: Path, names: ProperNames, as_math: bool) -> None:
-        self._out, self._names, self._as_math = out, names, as_math
-        self._manifest = out / ".assets.json"
+    def __init__(self, folder: OutputFolder, names: ProperNames, as_math: bool) -> None:
+        self._folder, self._out, self._names, self._as_math = folder, folder.out, names, as_math
+        self._written: set[Path] = set()
+        self._manifest = folder.out / ".assets.json"
         self._before: dict[str, tuple[str, str]] = {}
         self._now: dict[str, tuple[str, str]] = {}
         self._taken: set[tuple[type, str]] = set()
@@ -61,7 +63,7 @@ class Assets:
             inputs, contents = self._figure_files(block, name, csv)
         downloads = []
         for relative, content in contents.items():
-            write(self._out / relative, content)
+            self._written.add(self._folder.write(relative, content))
             self._now[relative] = (inputs, digest(content))
             if (path := PurePosixPath(relative)).suffix in _OFFERED:
                 downloads.append(_download(path, content))
@@ -105,9 +107,7 @@ class Assets:
         """Remove the files of blocks that the report no longer has, unless someone has edited them."""
         for folder in ("figures", ".figures", "tables"):
             for path in (self._out / folder).glob("*"):
-                relative = f"{folder}/{path.name}"
-                dropped = relative in self._before and relative not in self._now
-                if dropped and self._before[relative][1] == digest(path.read_bytes()):
+                if path not in self._written and self._folder.is_unedited(path):
                     path.unlink()
         write(self._manifest, json.dumps(self._now, sort_keys=True))
 
