@@ -110,9 +110,7 @@ def predictor_of(model: Model, task: Task, fit: Fit) -> Predictor | None:
 
 
 def remark_on(model: Model, graph: Graph) -> str:
-    """What a reader should know of the model on this graph, if it has a method `remark(graph)` that says so."""
-    remark = getattr(model, "remark", None)
-    return str(remark(graph) or "") if callable(remark) else ""
+    return "; it ".join(model.remarks(graph).values())
 
 
 def predicts_on_other_edges(model: Model) -> bool:

@@ -65,6 +65,10 @@ class Model(Configurable):
         """Whether `fit` learns nothing from the nodes in `task.absent`, and only validates on those in `task.val`."""
         return False
 
+    def remarks(self, graph: Graph) -> dict[str, str]:
+        """What a reader should know of it on this graph: for each kind, the sentence that follows the model's name."""
+        return {}
+
     def cost(self, graph: Graph) -> Cost:
         """A rough need of one fit, for estimates and early refusals."""
         entries = graph.n_nodes + graph.adjacency.nnz + graph.n_feature_entries

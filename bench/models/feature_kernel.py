@@ -146,7 +146,7 @@ class FeatureRidge(Model):
         scale = _SCALES[_validation_losses(best.scores, task).argmin()]
         return RidgeNetwork(task.features, self.k, best, scale).eval(), best.scores * scale
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return search_remark(graph)
 
     def cost(self, graph: Graph) -> Cost:

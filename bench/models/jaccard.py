@@ -16,10 +16,10 @@ from bench.methods.params import param
 from bench.models.gcn import GCN
 
 
-def cosine_remark(graph: Graph) -> str:
+def cosine_remark(graph: Graph) -> dict[str, str]:
     if graph.features is None or is_binary(graph.features):
-        return ""
-    return "compares nodes by the cosine of their features, since these are not binary"
+        return {}
+    return {"cosine similarity": "compares nodes by the cosine of their features, since these are not binary"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Jaccard(GCN):
             return Defended(partial(_jaccard_reaches, self.threshold, task.features))
         return Defended(partial(_cosine_reaches, self.threshold, unit_rows(task.features)))
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return cosine_remark(graph)
 
 

@@ -32,5 +32,5 @@ class KnnGCN(GCN):
         neighbours, _ = initial_neighbours(unit_rows(task.features), self.rank, self.k)
         return replace(fit_defended(super().fit, task, Defended(scale=0, offset=neighbours)), graph=None)
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return search_remark(graph)

@@ -22,10 +22,9 @@ MAX_PAIRS = 20_000_000  # about 4 GB in a fit
 EXACT_NODES = 20_000
 
 
-def search_remark(graph: Graph) -> str:
-    if graph.n_nodes <= EXACT_NODES:
-        return ""
-    return f"finds neighbours approximately (Faiss, with a fixed seed), as the graph has over {EXACT_NODES:,} nodes"
+def search_remark(graph: Graph) -> dict[str, str]:
+    text = f"finds neighbours approximately (Faiss, with a fixed seed), as the graph has over {EXACT_NODES:,} nodes"
+    return {"approximate neighbours": text} if graph.n_nodes > EXACT_NODES else {}
 
 
 def search_seconds(size: int, width: int) -> float:

@@ -110,7 +110,7 @@ class GCNJaccard(Adapted):
         empty = np.diff(task.features.indptr) == 0
         return self._train(network, task.keep_edges(~empty[task.edges].all(axis=0)), threshold=self.threshold)
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return cosine_remark(graph)
 
 
@@ -182,7 +182,7 @@ class SimPGCN(Adapted):
         with patch.object(defense.simpgcn, "cosine_similarity", lambda _: (rows @ rows.T).clip(min=0)):
             return self._train(network, task)
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return cosine_remark(graph)
 
 

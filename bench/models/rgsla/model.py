@@ -160,7 +160,7 @@ class RGSLA(Convolutional):
     def _mixing(self, task: Task, used: sp.csr_array) -> Defended:
         return Defended(1 - self.alpha, (used - (1 - self.alpha) * task.adjacency).maximum(0))
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return search_remark(graph)
 
     def cost(self, graph: Graph) -> Cost:

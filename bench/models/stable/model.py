@@ -124,7 +124,7 @@ class STABLE(EarlyStopping):
     def initial_network(self, task: Task, random: RandomStream) -> Network:
         return STABLENetwork(self, task.features.shape[1], task.n_classes, random)
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         return search_remark(graph)
 
     def cost(self, graph: Graph) -> Cost:

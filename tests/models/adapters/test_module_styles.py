@@ -254,7 +254,7 @@ def test_what_is_special_about_a_module_is_said_before_training_and_in_the_repor
 
 
 def test_a_plain_module_gets_no_remark(graph):
-    assert not model_of(Layers, kind="cached").remark(graph)
+    assert not model_of(Layers, kind="cached").remarks(graph)
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ class ModuleModel(Neural):
     def gradient_warnings(self, task: Task) -> tuple[str, ...]:
         return (_WEIGHT_0,) if self._trial(task.features.shape[1], task.n_classes).counts_absent_edges else ()
 
-    def remark(self, graph: Graph) -> str:
+    def remarks(self, graph: Graph) -> dict[str, str]:
         trial, remarks = self._trial(graph.n_features or graph.n_nodes, len(graph.class_names)), []
         if uncalled := self._uncalled_methods():
             remarks.append(
@@ -81,7 +81,7 @@ class ModuleModel(Neural):
             remarks.append("has no gradient with respect to the edges, so no attack can go through its own layers")
         elif trial.counts_absent_edges:
             remarks.append("treats an edge of weight 0 as an edge, so gradient attacks on it may be too weak")
-        return "; it ".join(remarks)
+        return {"plain module": "; it ".join(remarks)} if remarks else {}
 
     def cost(self, graph: Graph) -> Cost:
         size, width = graph.n_nodes, graph.n_features or graph.n_nodes
