@@ -22,6 +22,7 @@ from bench.methods.attack import Attack
 from bench.methods.calling import access, as_array, is_defended, predictions_of, predictor_of, seeded
 from bench.methods.method import Method
 from bench.methods.model import Fit, Model
+from bench.methods.users.isolation import isolated
 from bench.models.gcn import GCN
 from bench.models.registry import find_model
 from bench.nn.edges import Edges
@@ -46,7 +47,8 @@ def check(method: Any) -> list[str]:
     for contract in _OF_ATTACKS if isinstance(found.instance, Attack) else _OF_MODELS:
         name = contract.__name__.strip("_").replace("_", " ")
         try:
-            single_threaded(contract, found.loader()(), graph)  # through the loader, as a worker gets it
+            with isolated():  # as a worker gets it
+                single_threaded(contract, found.loader()(), graph)
             passed.append(name)
         except NotApplicable:
             continue

@@ -1,5 +1,6 @@
 """A model or an attack, with its name and its identity."""
 
+import copy
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,6 @@ from typing import Any, Generic, TypeVar
 
 from bench.core.errors import InputError
 from bench.methods.configurable import Configurable
-from bench.methods.users.transport import AsLoaded
 from bench.methods.versions import keyed_params, version_of
 
 T = TypeVar("T", bound=Configurable)
@@ -20,14 +20,14 @@ T = TypeVar("T", bound=Configurable)
 class Method(Generic[T]):
     name: str  # in results
     instance: T
-    code: str  # the hash of a built-in's name and version, or of all that a user's method runs
+    code: str  # the hash of a built-in's name and version, or of all that a user's method runs and reads
     # The rest is about users' methods.
     own_code: str | None = None  # the hash of the user's part alone; None if it is built in
     nameless_code: str | None = None  # the same, but unchanged by renaming the class
     origin: str = ""  # its file or module
-    obstacle: str = ""  # a variable that it uses and that cannot be hashed; its results are then never reused
-    remake: Callable[..., T] | None = None  # from its parameters, if it comes from a file
-    modules: Mapping[str, Path] = field(default_factory=dict, compare=False)  # the user's modules that it uses
+    roots: tuple[str, ...] = ()  # the folders that it imports from
+    obstacle: str = ""  # the type of a value that it uses and that cannot be hashed; nothing is then reused
+    remake: Callable[..., T] | None = field(default=None, repr=False)  # from its parameters, by running its code anew
 
     @property
     def version(self) -> int | None:
@@ -39,8 +39,8 @@ class Method(Generic[T]):
         return keyed_params(self.instance)
 
     def loader(self) -> Callable[[], T]:
-        """Makes the instance again, here or in a worker."""
-        return partial(self.remake, self.instance.params) if self.remake else AsLoaded(self.instance, self.modules)
+        """Makes the instance again, here or in a worker. For a user's method, call it inside `isolated`."""
+        return partial(self.remake, self.instance.params) if self.remake else partial(copy.copy, self.instance)
 
     def with_params(self, values: Mapping[str, Any]) -> "Method[T]":
         try:

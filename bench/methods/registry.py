@@ -10,8 +10,8 @@ from typing import Any, Generic
 
 from bench.core.errors import InputError, unknown
 from bench.methods.method import Method, T
-from bench.methods.users.describing import users_method
-from bench.methods.users.files import UserFile, import_as_script, load, read_file
+from bench.methods.users.describing import method_in, method_of
+from bench.methods.users.isolation import Code, load
 from bench.methods.versions import code_of, version_of
 
 
@@ -40,45 +40,42 @@ class Registry(Generic[T]):
                 raise unknown(self.kind, given, self.built_in, ", file.py:Class or package.module:Class")
             return self._from_module(where, name)
         cls = given if isinstance(given, type) else type(given)
-        instance = self._instance(given)
         for name, built_in in self.built_in.items():
             if cls is built_in:
-                return Method(name, instance, code_of(f"{name} {version_of(cls)}"))
-        return self._named_apart(users_method(cls, instance, self.base))
+                return Method(name, cls() if given is cls else given, code_of(f"{name} {version_of(cls)}"))
+        method = self._named_apart(method_of(cls, self._describe))
+        if given is cls:
+            return method
+        if not isinstance(given, self.base):
+            raise InputError(f"Give the class {cls.__name__}, not an instance: each seed builds its own.")
+        return method.with_params(given.given_params)
 
     def _from_module(self, where: str, name: str) -> Method[T]:
         path = Path(where).expanduser().resolve()
         if where.endswith(".py") and not path.is_file():
             raise InputError(f"There is no file {where}. Give the {self.kind} as path/to/file.py:Class.")
         try:
-            file = read_file(path) if where.endswith(".py") else None
-            module = load(file) if file else import_as_script(where)
+            return self._named_apart(method_in(where, name, self._describe))
+        except InputError:
+            raise
         except (Exception, SystemExit) as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             place = f", line {frames[-1].lineno}" if frames else ""
             raise InputError(f"{where}{place}: cannot be imported: {type(error).__name__}: {error}") from None
-        classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
-        if name not in classes:
-            own = [key for key, value in classes.items() if value.__module__.startswith(module.__name__)]
-            raise unknown(f"class in {where}", name, own)
-        if file is None:
-            return self.find(classes[name])
-        remake = partial(_from_file, file, name, self.adapt)
-        return self._named_apart(users_method(classes[name], self._instance(classes[name]), self.base, file, remake))
 
-    def _instance(self, given: object) -> T:
-        original = given if isinstance(given, type) else type(given)
-        cls = self.adapt(original)
+    def _describe(self, code: Code) -> Method[T]:
+        """A user's class as a method that has no identity yet."""
+        cls = self.adapt(original := load(code))
         if not issubclass(cls, self.base) or all(getattr(cls, m) is getattr(self.base, m) for m in self.required):
             raise InputError(f"{cls.__name__} must be {self.expected}.")
-        if cls is not original and given is not original:
-            raise InputError(f"Give the class {cls.__name__}, not an instance: each seed builds its own.")
         if any(isinstance(value, dataclasses.Field) for base in cls.__mro__ for value in vars(base).values()):
             raise InputError(f"{cls.__name__} declares parameters, so it needs @dataclass(frozen=True) above it.")
         for name, spec in cls.declared().items():
             if not (spec.untyped or isinstance(spec.default, bool | int | float | str)):
                 raise InputError(f"{cls.__name__}.{name} needs a number, text or true/false as its default.")
-        return given if isinstance(given, self.base) else cls()
+        own_name = vars(original).get("name")
+        name = own_name if isinstance(own_name, str) else original.__name__
+        return Method(name, cls(), code="", remake=partial(_anew, code, self.adapt))
 
     def _named_apart(self, method: Method[T]) -> Method[T]:
         """A built-in's name is never a user's method's."""
@@ -87,7 +84,5 @@ class Registry(Generic[T]):
         return dataclasses.replace(method, name=f"{Path(method.origin).name}:{method.name}")
 
 
-def _from_file(
-    file: UserFile, name: str, adapt: Callable[[type], type], variables: bytes, params: dict[str, Any]
-) -> Any:
-    return adapt(getattr(load(file, variables), name))(**params)
+def _anew(code: Code, adapt: Callable[[type], type], params: dict[str, Any]) -> Any:
+    return adapt(load(code))(**params)

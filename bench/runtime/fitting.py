@@ -69,7 +69,7 @@ def run_evasion(
     seed: int,
     device: str,
     export: bool,
-    clean_key: str,
+    clean_key: str | None,
 ) -> FitResult:
     """Evasion: train on the clean edges, and predict on the attacked ones."""
 
@@ -82,7 +82,7 @@ def run_evasion(
     def work() -> FitResult:
         start = time.perf_counter()
         load_model()  # its file's helpers must be in place even if it is already trained
-        task, predict, validate = _trained(_Training(clean_key, train))
+        task, predict, validate = _trained(_Training(clean_key, train)) if clean_key else train()
         if predict is None:
             raise NotApplicable("once trained, it cannot predict on other edges without a method predict_on")
         clean, scores = predict(graph.adjacency), predict(attacked.adjacency)

@@ -13,7 +13,7 @@ from bench.methods.attack import Attack
 from bench.methods.calling import training_cost
 from bench.methods.method import Method
 from bench.methods.model import Cost, Model
-from bench.methods.versions import code_of
+from bench.methods.versions import code_of, is_built_in
 from bench.runtime.attacking import run_attack
 from bench.runtime.fitting import run_evasion, run_fit
 from bench.runtime.peak_memory import with_peak_memory
@@ -63,17 +63,26 @@ class FitJob:
         return self.model
 
     @property
+    def users_methods(self) -> list[Method]:
+        return [self.model] if self.model.own_code else []
+
+    @property
     def setting(self) -> tuple[str, str, str, str]:
         """Fits with the same setting take about as long."""
         model = self.model
         return model.name, self.graph.digest, model.code, digest(model.keyed_params, self.device, self.evades)
 
-    def call(self) -> Call:
+    def call(self, afresh: bool = False) -> Call:
+        """Under evasion a worker uses a model that it has already trained, unless it must train `afresh`."""
         load = self.model.loader()
         shared = (self.attacked.features_on(self.graph), self.attacked, load, self.seed, self.device)
         if not self.evades:
             measuring = (with_peak_memory, load) if self.peak_memory else ()
             return (*measuring, run_fit, *shared, self.diagnostics, self.export)
+        # A user's own methods may leave anything in the trained model, or in its folder, for the next graph to meet.
+        methods = (getattr(self.model.instance, name, run_fit) for name in ("fit", "predict_on"))
+        if afresh or not all(map(is_built_in, methods)):
+            return (run_evasion, *shared, self.export, None)
         clean = Attacked("", 0, self.graph.adjacency, self.attacked.split, threat_model=self.attacked.threat_model)
         return (run_evasion, *shared, self.export, dataclasses.replace(self, attacked=clean).key)
 
@@ -104,6 +113,10 @@ class AttackJob:
     @property
     def method(self) -> Method:
         return self.attack
+
+    @property
+    def users_methods(self) -> list[Method]:
+        return [method for method in (self.attack, self.target) if method and method.own_code]
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -12,9 +12,11 @@ from typing import Any, Protocol
 
 import loky
 import psutil
+import torch
 from loky.process_executor import BrokenProcessPool
 from threadpoolctl import threadpool_limits
 
+from bench.methods.users.isolation import ONE_JOB
 from bench.runtime.memory_limit import memory_limit
 from bench.runtime.worker_cache import WorkerCache
 
@@ -27,7 +29,6 @@ _WORKER_ENVIRONMENT = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": str(2 << 30),  # loky would take the workers' caches for a leak
 }
 _PR_SET_PDEATHSIG = 1
-_ONE_JOB = threading.RLock()  # a model may itself call bench.fit
 
 
 class Pool(Protocol):
@@ -49,9 +50,7 @@ class Pool(Protocol):
 
 def single_threaded(function: Callable[..., Any], *args: Any) -> Any:
     """Call on one thread, while no other job runs in this process, since seeds and the working folder are global."""
-    import torch
-
-    with _ONE_JOB, threadpool_limits(1):
+    with ONE_JOB, threadpool_limits(1):
         threads = torch.get_num_threads()
         dtype = torch.get_default_dtype()
         torch.set_num_threads(1)

@@ -11,9 +11,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bench.methods.method import Method, T
 from bench.runtime.jobs import AttackJob, Call, FitJob
 from bench.runtime.messages import Messages
 from bench.runtime.pools import Pool
+from bench.runtime.reuse import Outdated, Reuse, Supplied, is_same_fit, observed
 from bench.runtime.timeouts import overrun, within
 from bench.store.database import Store
 from bench.store.outcomes import FAILED, OK, AttackResult, FitResult
@@ -30,11 +32,19 @@ J = TypeVar("J", FitJob, AttackJob)
 
 
 class Runner:
-    def __init__(self, store: Store, pool: Pool, messages: Messages, timeout: float | None = None) -> None:
+    def __init__(
+        self, store: Store, pool: Pool, messages: Messages, timeout: float | None = None, retrain: bool = False
+    ) -> None:
         self._store, self._pool, self._messages, self._timeout = store, pool, messages, timeout
         self.failures: dict[str, str] = {}  # by key; not tried again until the next command
         self.fits_done = 0
         self._diagnosed_later: set[str] = set()
+        self._reuse = Reuse(store.inputs, messages, retrain)
+        self._made_now: set[str] = set()  # keys
+
+    def current(self, method: Method[T]) -> Method[T]:
+        """A user's method as jobs must name it: its code also stands for the files and variables that it reads."""
+        return self._reuse.current(method)
 
     def expect(self, jobs: Iterable[FitJob]) -> None:
         """A fit that any of these wants diagnostics of gets them when it is first trained, and is not trained twice."""
@@ -45,13 +55,17 @@ class Runner:
         return [job for job in unique.values() if not self._store.is_done(job.key, job.diagnostics, job.export)]
 
     def fit(self, jobs: Iterable[FitJob], title: str) -> None:
+        self._check(jobs := list(jobs))
         if waiting := self.to_do(jobs):
             with self._messages.progress(title, len(waiting), "fits") as advance:
                 self.fit_quietly(waiting, advance)
 
     def fit_quietly(self, jobs: Iterable[FitJob], advance: Callable[[int], None] = lambda _: None) -> None:
+        self._check(jobs := list(jobs))
+
         def finish(job: FitJob, result: FitResult | str) -> bool:
-            outcome = FitResult(FAILED, error=result) if isinstance(result, str) else result
+            outcome = _outcome(result)
+            self._made_now.add(job.key)
             if outcome.status == OK:
                 self._store.save_timing(job.setting, outcome.seconds, job.cost.seconds)
             self._store.save_fits({job.key: outcome})
@@ -65,6 +79,26 @@ class Runner:
             return dataclasses.replace(job, diagnostics=job.diagnostics or job.key in self._diagnosed_later).call()
 
         self._run_all(self.to_do(jobs), call, finish, self._timeout)
+
+    def _check(self, jobs: Sequence[FitJob]) -> None:
+        """Before a user's model reuses stored fits, the oldest is trained again. Raises `Outdated` if it differs."""
+        checks, differing = [], []
+        for code in self._reuse.unchecked & {job.model.code for job in jobs}:
+            own = {job.key: job for job in jobs if job.model.code == code and job.key not in self._made_now}
+            if key := self._store.oldest(own):
+                self._messages.say(f"Checking that what is stored still holds: {own[key]}.")
+                checks.append(dataclasses.replace(own[key], peak_memory=False))
+                self._reuse.unchecked.remove(code)
+
+        def finish(job: FitJob, result: FitResult | str) -> bool:
+            self.fits_done += 1
+            if not is_same_fit(_outcome(result), self._store.outcome(job.key) or FitResult(FAILED)):
+                differing.append(self._reuse.outdate(job.model))
+            return True
+
+        self._run_all(checks, lambda job: job.call(afresh=True), finish, self._timeout)
+        if differing:
+            raise Outdated("\n".join(differing))
 
     def stored(self, job: AttackJob) -> AttackResult:
         """How far the store has this attack."""
@@ -123,7 +157,7 @@ class Runner:
         if not jobs:
             return
         queue, deaths = deque(jobs), Counter[str]()
-        running: dict[Future, tuple[J, float]] = {}
+        running: dict[Future, tuple[J, float, Supplied]] = {}
         fitting_in_memory = self._pool.memory / (WORKER_BYTES + max(job.cost.bytes for job in jobs))
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) if timeout else nullcontext("") as traces:
             while queue or running:
@@ -131,14 +165,17 @@ class Runner:
                 while queue and len(running) + 1 <= room:
                     job = queue.popleft()
                     limited: Call = (within, timeout, Path(traces, job.key), job.method.loader()) if timeout else ()
-                    running[self._pool.submit(*limited, *call(job))] = job, time.monotonic()
+                    supplied = dict(self._reuse.supplied)
+                    apart: Call = (observed, Path.cwd(), supplied) if job.users_methods else ()
+                    running[self._pool.submit(*apart, *limited, *call(job))] = job, time.monotonic(), supplied
                 for future in wait(running, timeout=5, return_when=FIRST_COMPLETED).done:
-                    job, _ = running.pop(future)
+                    job, _, supplied = running.pop(future)
                     if future.cancelled():
                         raise ConnectionError("the scheduler went away")
                     if (error := future.exception()) is None:
                         deaths[job.key] = 0
-                        if not finish(job, future.result()):
+                        result, seen = future.result() if job.users_methods else (future.result(), {})
+                        if self._reuse.lacked(seen, supplied) or not finish(job, self._refusal(job, seen) or result):
                             queue.appendleft(job)
                     elif not self._pool.lost_worker(error):
                         finish(job, "".join(traceback.format_exception(error)))
@@ -149,8 +186,12 @@ class Runner:
                         queue.appendleft(job)
                     else:
                         finish(job, f"Its worker died {_ATTEMPTS} times. Did it crash, or run out of memory?")
-                for job, start in running.values():
+                for job, start, _ in running.values():
                     self._say_if_overdue(job, time.monotonic() - start)
+
+    def _refusal(self, job: FitJob | AttackJob, seen: dict[str, str]) -> str | None:
+        reasons = [self._reuse.record(method, seen) for method in job.users_methods if seen]
+        return next(filter(None, reasons), None)
 
     def _say_if_overdue(self, job: FitJob | AttackJob, seconds: float) -> None:
         if self._timeout or seconds < _OVERDUE_SECONDS:
@@ -158,3 +199,7 @@ class Runner:
         slowness = self._store.slowness(job.setting) if isinstance(job, FitJob) else None
         if seconds > _OVERDUE_FACTOR * job.cost.seconds * (slowness or 1):
             self._messages.say(f"Still running, long past its estimate: {job}. If it hangs, --timeout sets a limit.")
+
+
+def _outcome(result: FitResult | str) -> FitResult:
+    return FitResult(FAILED, error=result) if isinstance(result, str) else result

@@ -17,6 +17,7 @@ from bench.core.errors import InputError
 from bench.core.flips import FlipLog, Progress
 from bench.core.hashing import digest
 from bench.store.checksums import SOUND, describe_damage, seal
+from bench.store.inputs import InputLog
 from bench.store.outcomes import FAILED, OK, AttackResult, FitResult, pack, unpack
 from bench.store.records import Run, StudyRecord
 from bench.store.schema import bring_up_to_date
@@ -73,6 +74,7 @@ class Store:
             cause = error if isinstance(error, InputError) else f"is damaged ({error}). Restore it from a copy"
             otherwise = "leave its folder out of --merge" if as_copy else "move it away to start anew"
             raise InputError(f"{path} {cause}, or {otherwise}. The file is untouched.") from None
+        self.inputs = InputLog(self._db)
 
     def close(self) -> None:
         self._db.close()
@@ -85,6 +87,11 @@ class Store:
     def outcome(self, key: str) -> FitResult | None:
         row = self._db.execute(f"SELECT {', '.join(_OUTCOME)} FROM fits WHERE key = ? AND {SOUND}", (key,)).fetchone()
         return row and FitResult(*row)
+
+    def oldest(self, keys: Iterable[str]) -> str | None:
+        """The one of these fits that was finished first, if any was."""
+        query = f"SELECT rowid, key FROM fits WHERE key = ? AND status != '{FAILED}' AND {SOUND}"
+        return min((row for key in keys for row in self._db.execute(query, (key,))), default=(0, None))[1]
 
     def save_fits(self, outcomes: Mapping[str, FitResult]) -> None:
         with self._db:
@@ -255,11 +262,17 @@ class Store:
 
         The other's runs that are new, or that were repeated or finished since the last merge, count as the latest.
         """
+        if names := self.inputs.conflicts(other.inputs):
+            raise InputError(
+                f"The folders hold results of one model with different contents of {', '.join(names)}, so they "
+                "cannot be merged. Run it again in one of them."
+            )
         for (key,) in other._db.execute(f"SELECT key FROM attacks WHERE {SOUND}"):
             theirs, ours = other.attack(key), self.attack(key)
             if theirs and (not ours or (theirs.served, theirs.progress.done) > (ours.served, ours.progress.done)):
                 self.save_attack(key, theirs)
         with self._db:
+            self.inputs.merge(other.inputs)
             for key, *outcome, _ in other._db.execute(f"SELECT * FROM fits WHERE {SOUND}"):
                 self._save_outcome(key, FitResult(*outcome))
             runs = other._db.execute(f"SELECT id, {_RUN} FROM runs WHERE {SOUND} ORDER BY turn")

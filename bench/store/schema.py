@@ -61,6 +61,7 @@ _MIGRATIONS = {
     ALTER TABLE cells RENAME COLUMN series TO variant;
     ALTER TABLE cells ADD COLUMN own_attack TEXT;
     ALTER TABLE cells ADD COLUMN val_key TEXT;
+    CREATE TABLE inputs (source TEXT, code TEXT, name TEXT, hash TEXT, PRIMARY KEY (source, code, name, hash));
     UPDATE cells SET own_attack = attack, val_key = key, checksum = NULL WHERE checksum IS NOT {DAMAGED};
     """,
 }
@@ -100,7 +101,7 @@ def bring_up_to_date(db: sqlite3.Connection, may_be_empty: bool) -> int:
 def _columns(db: sqlite3.Connection) -> set[tuple[bytes, bytes]]:
     """Of this program's tables; a user may have added some."""
     query = """SELECT CAST(t.name AS BLOB), CAST(c.name AS BLOB) FROM sqlite_master t, pragma_table_info(t.name) c
-               WHERE t.name IN ('fits', 'attacks', 'runs', 'cells', 'edits', 'timings')"""
+               WHERE t.name IN ('fits', 'attacks', 'runs', 'cells', 'edits', 'timings', 'inputs')"""
     return set(db.execute(query))
 
 

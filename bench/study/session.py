@@ -14,7 +14,6 @@ from bench.data.datasets import csbm
 from bench.data.datasets.catalogue import PAPER_GRAPHS, load_graph
 from bench.data.datasets.published import published_attacks
 from bench.data.raw import ReadOptions
-from bench.methods.users.describing import end_of_command
 from bench.runtime.messages import Messages
 from bench.runtime.pools import LocalPool, Pool
 from bench.runtime.runner import Runner
@@ -126,7 +125,6 @@ def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
 
             pool = ClusterPool(setup.scheduler, messages)
         stack.callback(pool.close)
-        stack.callback(end_of_command)
         leaves_no_trace = setup.dry_run and not (out / STORE).exists()
         store = stack.enter_context(closing(Store(None)) if leaves_no_trace else open_folder(out, messages.say))
         if store.newly_damaged:

@@ -1,1 +1,1 @@
-"""Loading and identifying the models and attacks that users write."""
+"""Loading the models and attacks that users write, keeping their runs apart, and observing what they read."""

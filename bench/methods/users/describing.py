@@ -1,85 +1,82 @@
-"""From a user's class to a `Method`, whose hash changes whenever its results could."""
+"""From a user's file, module or class to a `Method`."""
 
-import inspect
-import pickle
-import secrets
+import ast
+import dataclasses
+import re
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import bench
 from bench.core.hashing import digest
 from bench.methods.method import Method, T
-from bench.methods.users.files import UserFile
-from bench.methods.users.identity import Identity
-from bench.methods.users.imports import imported_names, is_library, root_of, users_roots, with_imports
-from bench.methods.users.nameless_code import nameless_code
-from bench.methods.versions import all_built_ins, code_of, version_of
+from bench.methods.users.files import FileCode, class_in
+from bench.methods.users.imports import import_as_script, is_library, root_of, users_roots, with_imports
+from bench.methods.users.inputs import content_digest
+from bench.methods.users.isolation import Code, isolated, load
+from bench.methods.users.pickled import PickledCode
+from bench.methods.versions import code_of, version_of
 
-_command = secrets.token_hex(8)  # stands in the hash for a value that cannot be described
-
-
-def end_of_command() -> None:
-    """From here on, a method that cannot be identified counts as a new one."""
-    global _command
-    _command = secrets.token_hex(8)
+Describe = Callable[[Code], Method[T]]  # gives all but the identity
 
 
-def users_method(
-    cls: type, instance: T, base: type, file: UserFile | None = None, remake: Callable[..., T] | None = None
-) -> Method[T]:
-    """`instance` is made from `cls`, and is a `base`: a Model or an Attack.
-
-    If `cls` comes from a `file`, `remake` makes the instance from that, given its variables and its parameters.
-    """
-    identity = Identity(cls, [source for _, source in file.sources] if file else ())
-    own_sources = [source.text for _, source in file.sources] if file else _sources_around(identity.files)
-    sources = own_sources + _library_sources(cls)
-    unknown = [_command] if identity.obstacle else []
-    own_code = digest(cls.__name__, *sources, *identity.facts, *unknown)
-    built_ins = sorted(f"{each.__name__} {version_of(each)}" for each in _built_ins_used(type(instance), own_sources))
-    return Method(
-        name=vars(cls)["name"] if isinstance(vars(cls).get("name"), str) else cls.__name__,
-        instance=instance,
-        code=digest(own_code, code_of(" + ".join([base.__name__, *built_ins]))),
-        own_code=own_code,
-        nameless_code=nameless_code(cls.__name__, own_sources, identity.facts) if own_sources else own_code,
-        origin=file.sources[0][1].path if file else cls.__module__,
-        obstacle=identity.obstacle,
-        remake=partial(remake, pickle.dumps(identity.variables)) if remake and not identity.is_edited else None,
-        modules={name: path for name, path in identity.files.items() if name != "__main__"},
-    )
-
-
-def _sources_around(files: dict[str, Path]) -> list[bytes]:
-    """Of these modules, and of the user's modules that they import."""
-    roots = [root_of(name, path) for name, path in files.items()]
-    try:
-        sources = with_imports(dict(reversed(files.items())), [*roots, *users_roots()])
-    except SyntaxError:  # one is being edited; `Identity` has what was loaded from it
-        return []
-    return list({source.path: source.text for source in sources.values()}.values())
+def method_in(where: str, class_name: str, describe: Describe[T]) -> Method[T]:
+    """`where` is a file or a module."""
+    with isolated() as run:
+        if where.endswith(".py"):
+            code = FileCode.read((run.home / Path(where).expanduser()).resolve(), class_name)
+        else:
+            module = import_as_script(where)
+            if is_library(where):
+                return method_of(class_in(module, class_name, where), describe)
+            path = Path(run.importer.sources[where].path)
+            code = FileCode.of({where: path}, [root_of(where, path)], class_name)
+        cls = load(code)
+        # It may turn out to import more, and a function may import from anywhere on Python's path.
+        paths = {name: Path(source.path) for name, source in run.importer.sources.items()}
+        roots = [*map(Path, code.roots), *users_roots(run.home)]
+        sources = dict(code.sources) | run.importer.sources
+        sources |= {name: source for name, source in with_imports(paths, roots).items() if name not in sources}
+        code = dataclasses.replace(code, sources=tuple(sources.items()))
+        run.classes[code] = cls
+        main, *others = [content_digest(source.path, source.text) for source in sources.values()]
+        read = [value for name, value in run.seen.items() if not name.endswith(".py")]
+        own_code = digest(class_name, main, sorted(others), sorted(read))
+        nameless = _nameless(cls.__name__, [source.text for source in sources.values()])
+        origin = code.sources[0][1].path
+        return _identified(describe(code), own_code, nameless_code=nameless, origin=origin, roots=code.roots)
 
 
-def _library_sources(cls: type) -> list[bytes]:
-    """For each base class from another package, such as PyG: its module's source, and the package's version."""
-    sources = []
-    for base in cls.__mro__:
-        package = base.__module__.partition(".")[0]
-        if is_library(base.__module__) and package not in ("bench", "torch", *sys.stdlib_module_names):
-            version = getattr(sys.modules[package], "__version__", "")
-            sources += [inspect.getsource(sys.modules[base.__module__]).encode(), repr(version).encode()]
-    return sources
+def method_of(cls: type, describe: Describe[T]) -> Method[T]:
+    """The method holds a copy, so that nothing that is done with it reaches the user's class."""
+    code = PickledCode.of(cls)
+    nameless, file = code.hash, getattr(sys.modules.get(cls.__module__), "__file__", None)
+    if file and not is_library(cls.__module__) and "<locals>" not in cls.__qualname__:
+        with suppress(OSError, SyntaxError):  # as from its file, so that both get the same tuned values
+            roots = [root_of(cls.__module__, Path(file)), *users_roots(Path.cwd())]
+            sources = with_imports({cls.__module__: Path(file)}, roots)
+            nameless = _nameless(cls.__name__, [source.text for source in sources.values()])
+    obstacle = type(code.unpicklable[0]).__name__ if code.unpicklable else ""
+    with isolated():
+        return _identified(describe(code), code.hash, nameless_code=nameless, origin=cls.__module__, obstacle=obstacle)
 
 
-def _built_ins_used(cls: type, sources: list[bytes]) -> set[type]:
-    """Those whose versions a user's method depends on."""
-    names = {name for source in sources for name in imported_names(source, "") if name.startswith("bench.")}
-    used = set(cls.__mro__)
-    for name in (name.removeprefix("bench.") for name in names):
-        if name not in bench.__all__ or name in ("fit", "attack", "run", "check"):  # these reach any method by name
-            used.update(all_built_ins())
-        elif isinstance(value := getattr(bench, name), type):
-            used.add(value)
-    return {each for each in used if version_of(each)}
+def _identified(method: Method[T], own_code: str, **more: Any) -> Method[T]:
+    bases = [f"{base.__name__} {version_of(base)}" for base in type(method.instance).__mro__ if version_of(base)]
+    return dataclasses.replace(method, code=digest(own_code, code_of(" + ".join(bases))), own_code=own_code, **more)
+
+
+def _nameless(class_name: str, sources: Iterable[bytes]) -> str:
+    """A hash that survives renaming the class, so that its tuned values can find it."""
+    trees = [ast.parse(source) for source in sources]
+    for node in [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]:
+        node.body = [statement for statement in node.body if not _is_only_words(statement)]
+    return digest(*(re.sub(rf"\b{re.escape(class_name)}\b", "_", ast.unparse(tree)) for tree in trees))
+
+
+def _is_only_words(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign([ast.Name("name")]) | ast.AnnAssign(ast.Name("name")) | ast.Expr(ast.Constant(str())):
+            return True
+    return False

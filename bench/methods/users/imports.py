@@ -1,17 +1,21 @@
-"""Which modules are the user's own, and which files a source imports."""
+"""Which modules are the user's own, which files a source imports, and importing from the source that was hashed."""
 
+import argparse
 import ast
+import importlib.util
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from importlib.abc import SourceLoader
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import CodeType
-from typing import NamedTuple
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
-from bench import _HOMES
-
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2])
+_LIBRARIES = ("bench", "numpy", "scipy", "torch", "torch_geometric")  # even if they are installed from a clone
 
 
 class Source(NamedTuple):
@@ -28,38 +32,58 @@ def parse(source: bytes, filename: str = "<source>") -> ast.Module:
     return ast.parse(source, filename)
 
 
+class _Loader(SourceLoader):
+    """It never uses Python's cached bytecode, which can miss an edit."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def get_filename(self, name: str | None = None) -> str:
+        return self._source.path
+
+    def get_data(self, path: str) -> bytes:
+        return self._source.text if path == self._source.path else Path(path).read_bytes()
+
+
+class Importer:
+    """Imports the user's modules from `sources`, and adds any others of the user's to them."""
+
+    def __init__(self, original: Callable[[Path], Path]) -> None:
+        self.sources: dict[str, Source] = {}
+        self.others = [finder for finder in sys.meta_path if not isinstance(finder, Importer)]
+        self._original = original  # of a path in the scratch folder
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] in _LIBRARIES:
+            return None
+        if name not in self.sources:
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in self.others)), None)
+            if spec is None and any(known.startswith(f"{name}.") for known in self.sources):
+                return ModuleSpec(name, None, is_package=True)  # a folder that this machine lacks
+            if not spec or not str(spec.origin).endswith(".py") or is_installed(file := Path(str(spec.origin))):
+                return spec
+            self.sources[name] = Source(str(self._original(file)), file.read_bytes())
+        source = self.sources[name]
+        folders = [str(Path(source.path).parent)] if source.is_package else None
+        return importlib.util.spec_from_file_location(
+            name, source.path, loader=_Loader(source), submodule_search_locations=folders
+        )
+
+
+def import_as_script(name: str) -> ModuleType:
+    """A script that parses its options gets none, and so takes its defaults. A required option is then None."""
+    with patch.object(sys, "argv", [name]), patch.object(argparse.ArgumentParser, "error"):
+        return importlib.import_module(name)
+
+
 def imported_names(source: bytes, package: str) -> Iterator[str]:
-    """The dotted name of all that a module of `package` imports, in any form, and of what it takes from `bench`."""
-    nodes = list(ast.walk(parse(source)))
-    used = {node.id for node in nodes if isinstance(node, ast.Name)}
-    for node in nodes:
-        match node:
-            case ast.Import():
-                for alias in node.names:
-                    yield alias.name
-                    if alias.name == "bench":
-                        yield from (f"bench.{name}" for name in _attributes(nodes, alias.asname or "bench"))
-            case ast.ImportFrom():
-                module = absolute_name("." * node.level + (node.module or ""), package)
-                for alias in node.names:
-                    names = used & _HOMES.keys() if (module, alias.name) == ("bench", "*") else [alias.name]
-                    yield from (f"{module}.{name}".strip(".") for name in names)
-            case ast.Call(func, [ast.Constant(str(name)), *_]) if _last_name(func) in ("import_module", "__import__"):
-                yield absolute_name(name, package)
-
-
-def _attributes(nodes: list[ast.AST], owner: str) -> set[str]:
-    return {node.attr for node in nodes if isinstance(node, ast.Attribute) and _last_name(node.value) == owner}
-
-
-def _last_name(node: ast.AST) -> str | None:
-    return getattr(node, "attr", getattr(node, "id", None))
-
-
-def absolute_name(name: str, package: str) -> str:
-    level = len(name) - len(name.lstrip("."))
-    parents = package.split(".")[: package.count(".") + 2 - level] if level else []
-    return ".".join(part for part in (*parents, name.lstrip(".")) if part)
+    """The dotted name of all that the import statements in a module of `package` name."""
+    for node in ast.walk(parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parents = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
+            yield from (".".join(filter(None, [*parents, node.module, alias.name])) for alias in node.names)
 
 
 def files_of(name: str, root: Path) -> Iterator[Path]:
@@ -90,31 +114,40 @@ def with_imports(files: Mapping[str, Path], roots: Sequence[Path]) -> dict[str, 
         found[name] = source = Source(str(path), path.read_bytes())
         parse(source.text, source.path)  # so that a syntax error names its file
         for imported in imported_names(source.text, name if source.is_package else name.rpartition(".")[0]):
-            if imported.partition(".")[0] != "bench":
+            if imported.partition(".")[0] not in _LIBRARIES:
                 root = next((root for root in roots if any(files_of(imported, root))), roots[0])
                 waiting += [(module_name(file, root), file) for file in files_of(imported, root)]
     return found
 
 
-def users_roots() -> list[Path]:
+def users_roots(home: Path) -> list[Path]:
     """The folders on Python's path that hold no installed packages."""
-    return [folder for entry in sys.path if not is_installed(folder := Path(entry).absolute())]
+    return [folder for entry in sys.path if not is_installed(folder := home / entry)]
 
 
 def is_library(name: str | None) -> bool:
     """Whether the module of this name is installed, or is part of Python or of this package."""
-    if not name or name.partition(".")[0] == "bench":
+    if not name or (package := name.partition(".")[0]) in _LIBRARIES:
         return True
-    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-    if isinstance(file, str):
-        return is_installed(Path(file))
-    package = name.partition(".")[0]
-    return package in sys.stdlib_module_names or (package != name and is_library(package))
+    place = _place_of(package)
+    return is_installed(Path(place)) if place and name != "__main__" else package in sys.stdlib_module_names
 
 
-@lru_cache(maxsize=4096)
+def users_modules() -> list[str]:
+    names = list(sys.modules)
+    packages = {name for name in names if "." not in name and _place_of(name) and not is_library(name)}
+    return [name for name in names if name.partition(".")[0] in packages or name == "__main__"]
+
+
+def _place_of(package: str) -> str | None:
+    variables = getattr(sys.modules.get(package), "__dict__", {})
+    place = variables.get("__file__") or next(iter(variables.get("__path__") or ()), None)
+    return place if isinstance(place, str) else None
+
+
+@lru_cache(maxsize=8192)
 def is_installed(path: Path) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or path.is_relative_to(_STANDARD_LIBRARY)
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or any(map(path.is_relative_to, _INSTALLED))
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import bench
-from bench.methods.users.identity import Identity
 from bench.models.registry import find_model
 from tests.helpers import TINY, model_file, results
 

@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import torch
@@ -16,6 +16,7 @@ from bench.core.task import Task
 from bench.methods.model import Cost
 from bench.methods.neural import Neural
 from bench.methods.params import Param, redefault
+from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module.constructor import (
     construct,
     constructor_parameters,
@@ -114,18 +115,19 @@ class ModuleModel(Neural):
         return _remade, (self.module, self.params)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=16)
 def _cached_trial(module: type, params: str, features: int, classes: int) -> Trial:
-    model = _remade(module, json.loads(params))
-    with naming_missing_options(module, model.params):
-        return try_module(model._network, signature_of(module), features, classes)
+    with apart(module) as module:
+        model = _remade(module, json.loads(params))
+        with naming_missing_options(module, model.params):
+            return try_module(model._network, signature_of(module), features, classes)
 
 
 def _remade(module: type, params: dict[str, Any]) -> ModuleModel:
     return as_model(module)(**params)
 
 
-@cache
+@lru_cache(maxsize=8)
 def as_model(module: type[nn.Module]) -> type[ModuleModel]:
     """Its parameters are the trainer's, the constructor's, and the kind of adjacency if it may take a matrix."""
     specs, forms = ModuleModel.declared(), signature_of(module).forms

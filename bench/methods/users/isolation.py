@@ -1,0 +1,163 @@
+"""Running a user's code so that it meets nothing that an earlier run left behind, in memory or on disk.
+
+The user's modules are run anew each time. Unlike a fork, that works on every system, under a debugger and in Dask.
+"""
+
+import builtins
+import contextlib
+import os
+import random
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+from unittest.mock import patch
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from bench.core.scratch import Scratch
+from bench.methods.users.imports import Importer, is_installed, is_library, users_modules
+from bench.methods.users.inputs import ObservedEnviron, Observer, audit_hook, observers
+
+ONE_JOB = threading.RLock()  # a model may itself call bench.fit
+_SWITCHES: Any = [
+    (torch.get_default_dtype, torch.set_default_dtype),
+    (torch.is_grad_enabled, torch.set_grad_enabled),
+    (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
+    (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    (np.geterr, lambda settings: np.seterr(**settings)),
+]
+_OFTEN_PATCHED = [builtins, np, torch, torch.Tensor, torch.nn, torch.nn.functional, torch.nn.init]
+_OFTEN_PATCHED += [value for value in vars(torch.nn).values() if isinstance(value, type)]
+
+
+class Code(Protocol):
+    """A user's class as a value that can travel to any worker."""
+
+    def run(self, importer: Importer) -> type: ...
+
+
+@dataclass
+class Run:
+    home: Path  # the user's working folder
+    supplied: Mapping[str, bytes | None]  # inputs to use in place of this machine's, by name
+    seen: dict[str, str]  # the hash of each input that was read, by name
+    importer: Importer
+    classes: dict[Code, type] = field(default_factory=dict)
+
+
+_runs: list[Run] = []
+_codes: WeakKeyDictionary[type, Code] = WeakKeyDictionary()
+
+
+@contextmanager
+def isolated(home: Path | None = None, supplied: Mapping[str, bytes | None] | None = None) -> Iterator[Run]:
+    """A scratch working folder, and a process that is put back as it was. Users' classes are loaded in here."""
+    with ONE_JOB, ExitStack() as stack:
+        _install_hooks()
+        outer = _runs[-1] if _runs else None
+        home = outer.home if outer else home if home and home.is_dir() else Path.cwd()
+        supplied, seen = (outer.supplied, outer.seen) if outer else (supplied or {}, {})
+        stack.callback(observers.extend, observers[:])  # an outer run does not watch this one's setting up
+        observers.clear()
+        top = stack.enter_context(tempfile.TemporaryDirectory(prefix="rgsla-bench-", ignore_cleanup_errors=True))
+        scratch = Scratch(Path(top).resolve(), home)
+        stack.enter_context(contextlib.chdir(scratch.folder))
+        observer = Observer(scratch, seen, stack)
+        run = Run(home, supplied, seen, Importer(scratch.original))
+        stack.enter_context(_restoring_process(observer))
+        stack.enter_context(patch.object(sys, "meta_path", [run.importer, *run.importer.others]))
+        _supply(supplied, scratch)
+        _runs.append(run), observers.append(observer)
+        stack.callback(lambda: (_runs.pop(), observers.pop()))
+        yield run
+
+
+def load(code: Code) -> type:
+    """The class, run anew for this `isolated` block. Its import sees the same random numbers each time."""
+    run = _runs[-1]
+    if code not in run.classes:
+        _forget_users_modules()
+        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        random.seed(0), np.random.seed(0), torch.default_generator.manual_seed(0)
+        try:
+            run.classes[code] = code.run(run.importer)
+        finally:
+            random.setstate(states[0]), np.random.set_state(states[1]), torch.set_rng_state(states[2])
+    if not is_library(run.classes[code].__module__):
+        _codes[run.classes[code]] = code
+    return run.classes[code]
+
+
+@contextmanager
+def apart(cls: type) -> Iterator[type]:
+    """A new copy of a user's class in a scratch folder of its own, for work that must leave no trace on `cls`."""
+    if cls not in _codes:
+        yield cls
+        return
+    with isolated():
+        yield load(_codes[cls])
+
+
+@cache
+def _install_hooks() -> None:
+    sys.addaudithook(audit_hook)
+    os.environ.__class__ = ObservedEnviron
+    open_writer = torch.serialization._open_zipfile_writer
+
+    def announced(file: Any) -> Any:  # torch.save opens its file in C++
+        if isinstance(file, str | os.PathLike):
+            audit_hook("open", (file, "w", os.O_WRONLY | os.O_TRUNC))
+        return open_writer(file)
+
+    torch.serialization._open_zipfile_writer = announced  # type: ignore[assignment]
+
+
+def _supply(inputs: Mapping[str, bytes | None], scratch: Scratch) -> None:
+    for name, content in inputs.items():
+        if not name.startswith("$"):
+            scratch.replace(name, content)
+        elif content is None:
+            os.environ.pop(name[1:], None)
+        else:
+            os.environ[name[1:]] = os.fsdecode(content)
+
+
+def _forget_users_modules() -> dict[str, ModuleType]:
+    for folder in [folder for folder in sys.path_importer_cache if not is_installed(Path(folder))]:
+        del sys.path_importer_cache[folder]
+    return {name: sys.modules.pop(name) for name in users_modules() if name != "__main__"}
+
+
+@contextmanager
+def _restoring_process(observer: Observer) -> Iterator[None]:
+    modules, environment = _forget_users_modules() | {"__main__": sys.modules["__main__"]}, dict(os.environ)
+    switches, libraries = [get() for get, _ in _SWITCHES], [dict(vars(each)) for each in _OFTEN_PATCHED]
+    try:
+        with patch.multiple(sys, path=sys.path[:], argv=sys.argv[:], stdout=sys.stdout, stderr=sys.stderr):
+            yield
+    finally:
+        for library, before in zip(_OFTEN_PATCHED, libraries, strict=True):
+            for name in [name for name, value in vars(library).items() if value is not before.get(name)]:
+                value = vars(library)[name]
+                if callable(value) and not is_library(getattr(value, "__module__", None)):
+                    setattr(library, name, before[name]) if name in before else delattr(library, name)
+        for module in _forget_users_modules().values():
+            if (file := Path(vars(module).get("__file__") or "")) in observer.temporary:
+                file.unlink(missing_ok=True)  # PyG writes one for each of the user's layers, and leaves it
+        sys.modules.update(modules)
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        for (get, put), value in zip(_SWITCHES, switches, strict=True):
+            if get() != value:
+                put(value)
