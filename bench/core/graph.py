@@ -64,6 +64,7 @@ class Graph:
     warnings: tuple[str, ...] = ()  # those of the notes that can change what a result means
     kept: np.ndarray | None = None  # a mask over the source's nodes, if cleaning dropped any
     more_splits: tuple[Split, ...] = ()  # any further splits that came with the graph
+    split_fault: str = ""  # if the source holds a split that cannot be used, why
 
     @property
     def n_nodes(self) -> int:

@@ -10,19 +10,21 @@ from scipy.sparse.csgraph import connected_components
 
 from bench.core.errors import InputError
 from bench.core.graph import UNLABELLED, Graph, Split
-from bench.core.matrices import canonical, row_indices, undirected, with_values
-from bench.data.labels import encode_labels
+from bench.core.matrices import canonical, divide_columns, row_indices, undirected
+from bench.data.labels import ONE_CLASS_EACH, encode_labels
+from bench.data.leaks import row_numbers, without_leaks
 from bench.data.notes import Notes
 from bench.data.raw import RawGraph, ReadOptions, check_size
 from bench.data.splits.checks import KEYS, checked_split, untrained_classes
 
 CUT_SHORT = " Is the list of edges cut short?"
-_LARGE_FEATURE = 100
 _MANY_NODES = 0.05  # as a share of all
 
 
 def clean(name: str, raw: RawGraph, options: ReadOptions) -> Graph:
     """Make it undirected and unweighted, remove self-loops, and keep the largest component. Nodes keep their order."""
+    if raw.labels.ndim == 2 and np.isin(raw.labels, (0, 1)).all() and (several := raw.labels.sum(axis=1) > 1).any():
+        raise InputError(f"{several.sum():,} of the {len(several):,} nodes have several classes. {ONE_CLASS_EACH}")
     if raw.labels.ndim != 1:
         raise InputError(
             f"labels have shape {raw.labels.shape}; give one class for each node, or choose a column as in "
@@ -37,8 +39,12 @@ def clean(name: str, raw: RawGraph, options: ReadOptions) -> Graph:
     _count_isolated_nodes(adjacency, notes)
     kept = _component(adjacency, options.keep_all_nodes, notes)
     labels, class_names = encode_labels(raw.labels[kept], ids[kept], raw.class_names, notes)
+    if features is not None and options.feature_columns is None:
+        features = without_leaks(features[kept], labels, row_numbers(features), raw.feature_names, notes)
+    elif features is not None:
+        features = features[kept]
     if features is not None:
-        features = _scaled(features[kept], options.scale_features, notes)
+        features = canonical(_by_peaks(features, notes) if options.scale_features else features)
     else:
         notes.warn("No features: models get identity features, and RGSLA compares adjacency rows.")
     splits = _splits(raw.splits, size, kept, labels, notes)
@@ -58,6 +64,7 @@ def clean(name: str, raw: RawGraph, options: ReadOptions) -> Graph:
         warnings=tuple(notes.warnings),
         kept=np.isin(np.arange(size), kept) if len(kept) < size else None,
         more_splits=tuple(more_splits),
+        split_fault=raw.notes.split_fault,
     )
 
 
@@ -182,11 +189,6 @@ def _split(
     return checked_split(name, parts, labels)
 
 
-def _scaled(features: sp.csr_array, scale: bool, notes: Notes) -> sp.csr_array:
-    peaks = abs(features).max(axis=0).toarray().ravel()
-    if scale:
-        notes.add("Divided each feature by its largest magnitude.")
-        return canonical(with_values(features, features.data / peaks[features.indices]))
-    if peaks.max() > _LARGE_FEATURE:
-        notes.warn(f"Features reach {peaks.max():,.0f}, which trains badly; --scale-features rescales them.")
-    return canonical(features)
+def _by_peaks(features: sp.csr_array, notes: Notes) -> sp.csr_array:
+    notes.add("Divided each feature by its largest magnitude.")
+    return divide_columns(features, abs(features).max(axis=0).toarray().ravel())

@@ -1,5 +1,6 @@
 """From the labels as they were read to classes, with checks that they are classes at all."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from bench.data.notes import Notes, listed
 from bench.data.splits.checks import SMALLEST_CLASS
 
 MISSING_MARKS = {"na", "n/a", "#n/a", "nan", "<na>", "null", "?", "-", "#div/0!", "#value!", "#ref!"}
-_MISSING_WORDS = {"unknown", "none", "missing", "unlabeled", "unlabelled"}  # among names, these may be classes
+_MISSING_WORDS = {"unknown", "none", "missing", "unlabeled", "unlabelled"}
+ONE_CLASS_EACH = "Only graphs with one class for each node can be benchmarked."
 _MANY_CLASSES = 10
 
 
@@ -33,9 +35,12 @@ def encode_labels(
     counts = np.bincount(codes)
     _check_class_sizes(counts, is_numeric and class_names is None, notes)
     if not known.all():
-        notes.add(f"{(~known).sum():,} nodes have no label; they pass messages but are in no split.")
+        is_negative = is_numeric and (given[~known] < 0).any()
+        what = "a negative label, which means none" if is_negative else "no label"
+        say = notes.warn if is_negative else notes.add
+        say(f"{(~known).sum():,} nodes have {what}; they pass messages but are in no split.")
     if not is_numeric:
-        _warn_of_odd_names(names, counts, ids[known], codes, notes)
+        _check_names(names, counts, ids[known], codes, notes)
     if small := [f"{name!r} ({n})" for name, n in zip(names, counts, strict=True) if n < SMALLEST_CLASS]:
         notes.add(f"Some classes are too small to stratify, so a drawn split treats them as one: {listed(small, 10)}.")
     labels = np.full(len(given), UNLABELLED)
@@ -54,6 +59,13 @@ def are_numbers_or_missing(labels: Iterable[str]) -> bool:
     """Whether at least two are numbers, and all others are empty or say that the label is missing."""
     present = [label for label in set(labels) if label and label.casefold() not in MISSING_MARKS | _MISSING_WORDS]
     return len(present) > 1 and all(as_number(label) is not None for label in present)
+
+
+def negative_labels(distinct: set[float]) -> InputError:
+    return InputError(
+        f"the labels are {listed(f'{value:g}' for value in sorted(distinct))}, where a negative one could be a class "
+        "or mean no label. For a class, number them from 0 or give them names; for no label, leave it empty or NaN."
+    )
 
 
 def _without_stray_words(given: np.ndarray, ids: np.ndarray, notes: Notes) -> np.ndarray:
@@ -85,7 +97,10 @@ def _numbered_classes(
     not_whole = given[np.isinf(given) | (np.nan_to_num(given) % 1 != 0)]
     if len(not_whole):
         raise InputError(f"label {not_whole[0]} is not a class. Give whole numbers or text.")
-    is_plus_or_minus_one = set(given[~np.isnan(given)].tolist()) == {-1, 1}
+    distinct = set(given[~np.isnan(given)].tolist())
+    if {-2, -1} <= distinct:
+        raise negative_labels(distinct)
+    is_plus_or_minus_one = distinct == {-1, 1}
     known = ~np.isnan(given) if is_plus_or_minus_one else given >= 0
     values, codes = np.unique(given[known].astype(np.int64), return_inverse=True)
     named = [] if class_names is None else list(class_names)
@@ -108,13 +123,21 @@ def _check_class_sizes(counts: np.ndarray, are_bare_numbers: bool, notes: Notes)
     notes.warn(f"The {found}. Is this the column that holds the classes?")
 
 
-def _warn_of_odd_names(
-    names: Sequence[str], counts: np.ndarray, ids: np.ndarray, codes: np.ndarray, notes: Notes
-) -> None:
+def _listed_classes(label: str) -> set[str]:
+    """The parts of a label such as `a;b`, `[1, 2]` or `1 2`."""
+    return {part.strip(" []()'\"") for part in re.split(r"[,;|]|(?<=\d) (?=\d)", label)}
+
+
+def _check_names(names: Sequence[str], counts: np.ndarray, ids: np.ndarray, codes: np.ndarray, notes: Notes) -> None:
+    single = {part for parts in map(_listed_classes, names) if len(parts) == 1 for part in parts}
     for name, count in zip(names, counts, strict=True):
+        if len(parts := _listed_classes(name)) > 1 and parts <= single:
+            raise InputError(f"{count:,} nodes have the label {name!r}, which lists several classes. {ONE_CLASS_EACH}")
         if name.casefold() in MISSING_MARKS | _MISSING_WORDS:
-            notes.warn(f"Took {name!r} as a class of {count:,} nodes. If it means no label, leave those labels empty.")
-    single = np.flatnonzero(counts[codes] == 1)
-    if len(single) and np.median(counts) > 3:
-        found = listed((f"{names[codes[node]]!r} (node {str(ids[node])!r})" for node in single), 5)
+            raise InputError(
+                f"the label {name!r}, on {count:,} nodes, may mean a class or none. Leave it empty, or rename it."
+            )
+    rare = np.flatnonzero(counts[codes] == 1)
+    if len(rare) and np.median(counts) > 3:
+        found = listed((f"{names[codes[node]]!r} (node {str(ids[node])!r})" for node in rare), 5)
         notes.warn(f"Some labels occur on only one node, and may be misspelt: {found}.")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 class Notes:
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # those lines that can change what a result means
+    split_fault: str = ""  # why the split that the file holds cannot be used
 
     def add(self, text: str) -> None:
         self.lines.append(text)
@@ -15,6 +16,10 @@ class Notes:
     def warn(self, text: str) -> None:
         self.lines.append(text)
         self.warnings.append(text)
+
+    def reject_split(self, fault: str) -> None:
+        self.split_fault = fault
+        self.warn(f"Its own split cannot be used: {fault}.")
 
 
 def listed(names: Iterable[str], most: int = 12) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bench.core.errors import InputError
 from bench.core.graph import UNLABELLED, Graph
 from bench.data.cleaning import largest_component
 from bench.data.notes import Notes
@@ -27,7 +28,7 @@ def index_the_whole_graph(positions: np.ndarray, graph: Graph, notes: Notes) -> 
     if not len(named) or named[0] < 0 or named[-1] >= source_size(graph):
         return False
     if graph.kept is None:
-        _warn_if_of_largest_component(named, graph, notes)
+        _check_not_of_largest_component(named, graph)
         return False
     labelled = np.flatnonzero(graph.labels != UNLABELLED)
     if graph.kept[: named[-1] + 1].all() or np.array_equal(named, labelled):
@@ -45,8 +46,11 @@ def index_the_whole_graph(positions: np.ndarray, graph: Graph, notes: Notes) -> 
     return bool(is_whole)
 
 
-def _warn_if_of_largest_component(named: np.ndarray, graph: Graph, notes: Notes) -> None:
+def _check_not_of_largest_component(named: np.ndarray, graph: Graph) -> None:
     if named[-1] + 1 == len(named) and len(named) < graph.n_nodes:
         largest = largest_component(graph.adjacency)
         if len(largest) == len(named) and not np.array_equal(largest, named):
-            notes.warn("Its positions seem to count the largest component alone. If so, leave --keep-all-nodes out.")
+            raise InputError(
+                "its positions seem to count the largest component alone. Leave --keep-all-nodes out, or give node "
+                "ids or masks."
+            )

@@ -38,6 +38,7 @@ class RawGraph:
     class_names: Sequence[Any] | None = None
     splits: Sequence[Sequence[np.ndarray]] = ()  # each has training, validation and test positions
     notes: Notes = field(default_factory=Notes)
+    feature_names: Sequence[str] | None = None
 
 
 def check_size(nodes: int, features: int = 0) -> None:

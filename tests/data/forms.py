@@ -76,6 +76,10 @@ def tables(**more):
     return folder({"nodes.csv": nodes, "edges.csv": lines([("source", "target"), *PAIRS])})
 
 
+def edge_list(labels=None):
+    return folder({"g.edgelist": lines(PAIRS, " "), "labels-g.txt": lines(labels or enumerate(LABELS), " ")})
+
+
 def linqs(more=""):
     content = lines([(node, *FEATURES[node], LABELS[node]) for node in range(SIZE)], "\t")
     return folder({"g.content": content, "g.cites": lines(PAIRS, "\t") + more})
@@ -126,6 +130,8 @@ def network(suffix, kind=nx.Graph, key="value", **more):
 WITH_SPLIT = {
     "tables with masks": lambda: tables(**MASKS),
     "tables with a split column": lambda: tables(Split=np.char.upper(WORDS)),
+    "tables with dev": lambda: tables(split=np.char.replace(WORDS, "val", "dev")),
+    "tables with a split of another name": lambda: tables(set=WORDS),
     "tables with full-width words": lambda: tables(split=np.char.replace(WORDS, "t", "ｔ")),
     "npz as PyG names it": lambda: npz(**ARRAYS, **MASKS),
     "npz with indices": lambda: npz(**ARRAYS, **{f"idx_{part}": nodes for part, nodes in PARTS.items()}),

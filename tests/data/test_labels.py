@@ -38,10 +38,9 @@ def test_any_other_stray_word_among_numbers_is_refused_with_its_node(graph, load
     assert load(graph, np.array(["1", "2", "3+"])[graph.labels]).class_names == ("1", "2", "3+")
 
 
-@pytest.mark.parametrize("word, warning", [("unknown", "Took 'unknown' as a class"), ("caat", "'caat' (node '5')")])
-def test_an_odd_name_among_names_is_a_class_with_a_warning(graph, word, warning):
-    loaded = from_tables(graph, with_label(np.array(["cat", "dog", "eel"])[graph.labels], word))
-    assert word in loaded.class_names and warning in loaded.warnings[0]
+def test_a_name_on_one_node_is_a_class_with_a_warning(graph):
+    loaded = from_tables(graph, with_label(np.array(["cat", "dog", "eel"])[graph.labels], "caat"))
+    assert "caat" in loaded.class_names and "'caat' (node '5')" in loaded.warnings[0]
 
 
 @pytest.mark.parametrize("load", [from_memory, from_tables])

@@ -1,16 +1,22 @@
 """Signs that an attack belongs to another graph or split, for attacks that do not record theirs."""
 
+from contextlib import suppress
+
 import numpy as np
 import scipy.sparse as sp
 
 from bench.core.errors import InputError, reading
-from bench.core.graph import Attacked, Graph, Split
+from bench.core.graph import UNLABELLED, Attacked, Graph, Split
 from bench.core.matrices import pairs_of
 from bench.data.attacked.edges import shared_edges
 from bench.data.attacked.provenance import check_clean_graph
+from bench.data.io.conversions import flat_labels
+from bench.data.io.named_arrays import NamedArrays, PickleRefused
 from bench.data.notes import Notes
 
 _ENOUGH_FLIPS = 10  # to tell where an attack was aimed
+# To cover Metattack's flips takes a third or more of the training nodes, or of the flips if those are fewer.
+_FEW_TRAINING_NODES = 0.2
 
 
 def replaces_most_edges(adjacency: sp.csr_array, graph: Graph) -> bool:
@@ -19,16 +25,41 @@ def replaces_most_edges(adjacency: sp.csr_array, graph: Graph) -> bool:
     return shared < graph.n_edges / 2 and adjacency.nnz // 2 > 2 * shared
 
 
-def check_overlap(adjacency: sp.csr_array, graph: Graph, notes: Notes) -> None:
+def check_overlap(adjacency: sp.csr_array, graph: Graph) -> None:
     if replaces_most_edges(adjacency, graph):
         raise InputError(
             f"it keeps only {shared_edges(adjacency, graph):,} of the {graph.n_edges:,} edges of {graph.name}, so its "
             "nodes are in another order, or it is another graph. Save it in the graph's order; a list of flips goes "
             "under the key flips."
         )
-    flips = len(_flipped_pairs(adjacency, graph))
-    if flips > graph.n_edges / 2:
-        notes.warn(f"It flips {flips:,} pairs in a graph of {graph.n_edges:,} edges. Are its nodes in the same order?")
+    if len(moved := _moved_nodes(adjacency, graph)) > 1:
+        first, second = map(str, graph.node_ids[moved[0]])
+        raise InputError(
+            f"{len(moved):,} of its nodes have the neighbours of another node, as {first!r} has those of {second!r}, "
+            "so they are in another order. Save it in the graph's order, or with its node_ids."
+        )
+
+
+def _moved_nodes(adjacency: sp.csr_array, graph: Graph) -> np.ndarray:
+    """The [pairs, 2] nodes that lost most of their edges, where the first now has nearly the second's neighbours."""
+    old, new = np.diff(graph.adjacency.indptr), np.diff(adjacency.indptr)
+    lost = np.flatnonzero(2 * adjacency.multiply(graph.adjacency).sum(axis=1) < old)
+    shared = sp.coo_array(adjacency[lost] @ graph.adjacency[:, lost])
+    pairs = lost[np.column_stack(shared.coords)]
+    return pairs[(shared.data >= 3) & (shared.data > 2 / 3 * np.maximum(new[pairs[:, 0]], old[pairs[:, 1]]))]
+
+
+def check_labels(arrays: NamedArrays, graph: Graph) -> None:
+    """Labels that were saved with an attack must group the nodes as the graph's do, under whatever names."""
+    with suppress(PickleRefused):
+        key = arrays.named("labels") or arrays.named("y")
+        if key and (labels := flat_labels(arrays.take(key))).shape == graph.labels.shape:
+            known = (graph.labels != UNLABELLED) & (labels != "" if labels.dtype.kind == "U" else labels >= 0)
+            theirs, ours = labels[known].tolist(), graph.labels[known].tolist()
+            if len({*zip(theirs, ours, strict=True)}) > min(len({*theirs}), len({*ours})):
+                raise InputError(
+                    f"its labels, under {key!r}, are not those of {graph.name}. Give the graph that was attacked."
+                )
 
 
 def check_attacked(attacked: Attacked, graph: Graph, split: Split | None = None) -> list[str]:
@@ -54,19 +85,39 @@ def check_attacked(attacked: Attacked, graph: Graph, split: Split | None = None)
     return [f"{attacked.attack}: {line}" for line in notes.warnings]
 
 
-def check_aim(adjacency: sp.csr_array, graph: Graph, split: Split, notes: Notes) -> None:
-    """Poisoning concentrates on the training nodes, so its flips show whether it was aimed at this split."""
+def check_aim(adjacency: sp.csr_array, graph: Graph, split: Split, is_given: bool, notes: Notes) -> None:
+    """Poisoning concentrates on the training nodes, so its flips show whether it was aimed at this split.
+
+    Random and test-time attacks do not, so a split that the user gave is believed unless it holds a smaller one.
+    """
     flips = _flipped_pairs(adjacency, graph)
     if len(flips) < _ENOUGH_FLIPS:
         return
-    share = np.isin(flips, split.train).any(axis=1).mean()
-    by_chance = 1 - (1 - len(split.train) / graph.n_nodes) ** 2
+    at_training = flips[np.isin(flips, split.train).any(axis=1)]
+    share, by_chance = len(at_training) / len(flips), 1 - (1 - len(split.train) / graph.n_nodes) ** 2
     if share < (by_chance + 1) / 2:
-        notes.warn(
-            f"Only {share:.0%} of its flips touch a training node of split {split.name} ({by_chance:.0%} would by "
-            "chance), where nearly all of Metattack's do. If it was aimed at another split, it looks weaker than it "
-            "is: give that one with --split. If it was aimed at chosen nodes, give them with --targets."
+        text = (
+            f"{share:.0%} of its flips touch a training node of split {split.name} ({by_chance:.0%} would by chance), "
+            "where nearly all of Metattack's do. If it was aimed at another split, it looks weaker than it is."
         )
+        if not is_given:
+            raise InputError(f"only {text} Name its split with --split, even if it is {split.name}, or its --targets.")
+        notes.warn(f"Only {text}")
+    elif few := _few_cover(at_training, split.train, int(_FEW_TRAINING_NODES * min(len(split.train), len(flips)))):
+        raise InputError(
+            f"its flips gather at {few} of the {len(split.train):,} training nodes of split {split.name}, so it seems "
+            f"aimed at another split, with fewer labels. Give that with --split. If it is this one, save idx_train, "
+            "idx_val and idx_test in the file."
+        )
+
+
+def _few_cover(flips: np.ndarray, nodes: np.ndarray, most: int) -> int:
+    """How many of these nodes touch all the flips, if chosen greedily; 0 if it takes more than `most`."""
+    for count in range(1, most + 1):
+        busiest = nodes[np.bincount(flips.ravel(), minlength=nodes.max() + 1)[nodes].argmax()]
+        if not len(flips := flips[(flips != busiest).all(axis=1)]):
+            return count
+    return 0
 
 
 def check_targets(adjacency: sp.csr_array, graph: Graph, targeted: Split, notes: Notes) -> None:

@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,16 +14,21 @@ import scipy.sparse as sp
 
 from bench.core.errors import InputError, reading
 from bench.core.graph import Attacked, Graph, Split
+from bench.core.matrices import canonical
 from bench.core.output import write_keeping
 from bench.core.terms import EDGES, FEATURES
-from bench.data.attacked.checks import check_aim, check_overlap, check_targets
+from bench.data.attacked.checks import check_aim, check_labels, check_overlap, check_targets
 from bench.data.attacked.edges import attacked_edges, open_pairs
 from bench.data.attacked.features import attacked_features, features_key
+from bench.data.attacked.names import curve_name
+from bench.data.attacked.node_order import graph_in_order, node_order, renumbered
 from bench.data.attacked.provenance import (
     check_clean_graph,
     clean_digests,
     format_of,
+    has_edges_of,
     read_provenance,
+    record_of,
     stage_and_victim,
     threat_model_of,
 )
@@ -37,9 +41,6 @@ from bench.data.notes import Notes, listed
 from bench.data.splits.checks import split_of
 from bench.data.splits.files import split_beside, with_named_targets
 from bench.data.splits.targets import on_targets, targeted_rate
-
-# Files that differ only in a closing rate or seed, as in mine_0.05 and mine_0.1_7, make one curve.
-_RATE_AND_SEED = re.compile(r"([_-]?(\d*\.\d+%?|\d+%)(?=[_-]))?[_-]?((?<=[_-])seed[_-]?)?[\d.]+%?$", re.IGNORECASE)
 
 
 def budget(graph: Graph, rate: float, changes: str = EDGES) -> int:
@@ -88,13 +89,19 @@ def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets:
     with reading(path):
         arrays = _open(path, graph, notes)
         provenance = read_provenance(arrays)
-        check_clean_graph(provenance, graph, "features_*" in arrays.stored, notes)
-        adjacency, features = _edges_or_features(arrays, provenance, graph, notes)
-        own_split = _own_split(path, arrays, provenance, adjacency, graph, split, notes)
+        order = node_order(arrays, graph, has_edges_of(provenance, graph))
+        as_stored, back = graph_in_order(graph, order), np.argsort(order)
+        attacked_graph = as_stored if has_edges_of(provenance, as_stored) else graph
+        check_clean_graph(provenance, attacked_graph, "features_*" in arrays.stored, notes)
+        check_labels(arrays, as_stored)
+        adjacency, features = _edges_or_features(arrays, provenance, as_stored, notes)
+        adjacency, features = canonical(adjacency[back][:, back]), features if features is None else features[back]
+        carried = _carried_split(path, arrays, provenance, as_stored, notes)
+        own_split = _own_split(carried and renumbered(carried, order), provenance, adjacency, graph, split)
         chosen = own_split or split or graph.split
         if chosen is None:
             raise InputError("it does not say which split it was aimed at. Give that split with --split FILE.")
-        chosen = with_named_targets(chosen, arrays, graph)
+        chosen = renumbered(with_named_targets(renumbered(chosen, back), arrays, as_stored), order)
 
         flips, per_target = count_flips(graph, adjacency), None
         if features is not None:
@@ -111,34 +118,32 @@ def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets:
         else:
             rate = _rate(flips, graph.n_edges)
             if own_split is None:
-                check_aim(adjacency, graph, chosen, notes)
+                check_aim(adjacency, graph, chosen, split is not None, notes)
 
-        if unused := [key for key in arrays.unused() if key != "node_ids"]:
+        if unused := arrays.unused():
             notes.warn(f"Not used: {listed(map(repr, unused))}.")
         origin = {"file": path.name, "sha256": pooch.file_hash(str(path))} | stage_and_victim(provenance, notes)
+        origin |= record_of(provenance)
         threat_model = threat_model_of(provenance)
-    name = provenance.get("attack") or _RATE_AND_SEED.sub("", path.stem) or "attack"
+    name = provenance.get("attack") or curve_name(path.name)
     warnings = tuple(f"{path.name}: {line}" for line in notes.warnings)
     return Attacked(
         f"{name} (file)", rate, adjacency, chosen, origin, warnings, per_target, features, threat_model=threat_model
     )
 
 
+def _carried_split(
+    path: Path, arrays: NamedArrays, provenance: dict[str, Any], graph: Graph, notes: Notes
+) -> Split | None:
+    if stored := own_splits(arrays, graph.n_nodes, notes):
+        return split_of(graph, provenance.get("split", path.stem), stored[0])
+    return split_beside(path, graph, notes)
+
+
 def _own_split(
-    path: Path,
-    arrays: NamedArrays,
-    provenance: dict[str, Any],
-    adjacency: sp.csr_array,
-    graph: Graph,
-    given: Split | None,
-    notes: Notes,
+    carried: Split | None, provenance: dict[str, Any], adjacency: sp.csr_array, graph: Graph, given: Split | None
 ) -> Split | None:
     """The split that the attack is known to be aimed at. If the user gave one, it must be the same."""
-    stored = own_splits(arrays, graph.n_nodes, notes)
-    if stored:
-        carried: Split | None = split_of(graph, provenance.get("split", path.stem), stored[0])
-    else:
-        carried = split_beside(path, graph, notes)
     if carried is None:
         return split_if_published(graph, adjacency, given)
     if given and not Attacked("", 0, adjacency, carried, budget=provenance.get("budget")).matches(given):
@@ -151,15 +156,14 @@ def _edges_or_features(
 ) -> tuple[sp.csr_array, sp.csr_array | None]:
     """The attacked adjacency, and the attacked features or None.
 
-    Scripts often save rescaled features beside attacked edges, so features count only if the edges are unchanged.
+    Scripts often save rescaled features beside attacked edges. Those are no attack, and are passed over.
     """
     key = features_key(arrays, graph)
     has_edges = not key or any(other != key for role in ("flips", "edges") for other in arrays.keys_for(role))
     adjacency = attacked_edges(arrays, graph, notes) if has_edges else graph.adjacency
-    if "clean_edges" not in provenance:
-        check_overlap(adjacency, graph, notes)
-    if count_flips(graph, adjacency):
-        return adjacency, None
+    flips = count_flips(graph, adjacency)
+    if "clean_edges" not in provenance or provenance.get("flips") != flips:
+        check_overlap(adjacency, graph)
     features = None
     try:
         features = attacked_features(arrays.take(key), graph, notes) if key else None
@@ -169,7 +173,9 @@ def _edges_or_features(
         notes.warn(f"Ignored {key!r}: {error}")
     if features is None and not has_edges:
         raise InputError(f"it holds the unchanged features of {graph.name}. Give attacked edges or features.")
-    if features is None:
+    if features is not None and flips:
+        raise InputError(f"it changes both the edges and the features ({key!r}). Save each attack by itself.")
+    if features is None and not flips:
         notes.warn(f"It flips nothing: these are the clean edges of {graph.name}.")
     return adjacency, features
 

@@ -14,6 +14,10 @@ from bench.data.notes import Notes
 
 FORMAT = 4
 _VICTIM_KEYS = ("target", "target_params", "target_seed")
+_OF_ONE_FILE = (
+    "format", "dataset", "split", "rate", "flips", "budget", "per_target", "seed", "target_seed", "target_params",
+    "device", "stage", "file", "sha256", "clean_edges", "clean_features", "clean_labels",
+)  # fmt: skip
 # Files from before format 3 name their attack, but not its stage.
 _STAGES_OF_OLD_FILES = {"prbcd": EVASION} | dict.fromkeys(
     ["metattack", "adaptive", "meta-pgd", "nettack", "features", "dice", "random"], POISONING
@@ -56,6 +60,12 @@ def stage_and_victim(provenance: Mapping[str, Any], notes: Notes) -> dict[str, A
     return victim | ({"stage": stage} if stage else {})
 
 
+def record_of(provenance: Mapping[str, Any]) -> dict[str, str]:
+    """A hash of which attack made the file, with which code and parameters. All its rates and seeds share it."""
+    record = {key: value for key, value in provenance.items() if key not in _OF_ONE_FILE}
+    return {"record": digest(record)} if record else {}
+
+
 def threat_model_of(provenance: Mapping[str, Any]) -> ThreatModel:
     recorded = provenance.get("threat_model", {})
     if not isinstance(recorded, dict):
@@ -73,14 +83,18 @@ def clean_digests(graph: Graph) -> dict[str, str]:
     }
 
 
+def has_edges_of(provenance: Mapping[str, Any], graph: Graph) -> bool:
+    return provenance.get("clean_edges") == digest(graph.adjacency)
+
+
 def check_clean_graph(provenance: Mapping[str, Any], graph: Graph, changes_features: bool, notes: Notes) -> None:
     """Refuse an attack whose changes were made to another graph.
 
-    Flipped edges still mean the same if only the features or the labels differ, so that case gets a warning.
+    Flipped edges are still aimed at these classes if only the features differ, so that case gets a warning.
     """
     differing = [key for key, value in clean_digests(graph).items() if provenance.get(key, value) != value]
     for part in (key.removeprefix("clean_") for key in differing):
-        if part == "edges" or (part == "features" and changes_features):
+        if part != "features" or changes_features:
             raise InputError(
                 f"it is an attack on {provenance.get('dataset', 'a graph')}, whose {part} are not those of "
                 f"{graph.name} as given here. Give the graph that was attacked, or attack this one."

@@ -16,7 +16,8 @@ from bench.data.notes import listed
 from bench.data.raw import RawGraph, ReadOptions
 
 _FORMS = (
-    "Give an .npz, .mat, .pt, .gml, .graphml or LINQS .content file, or a folder with nodes.csv and edges.csv, or "
+    "Give an .npz, .mat, .pt, .gml, .graphml or LINQS .content file, or a folder with nodes.csv and edges.csv, with "
+    "*.edgelist and *labels*.txt, or "
     "with the files of Geom-GCN (out1_*.txt), MUSAE (*edges.csv, *target.csv, *features.json), OGB (raw/*.csv.gz) "
     "or GRB (adj.npz, labels.npz, …)."
 )

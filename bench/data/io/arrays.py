@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from bench.core.errors import InputError
 from bench.data.io.attribute_table import add_chosen_columns
 from bench.data.io.conversions import adjacency_entries, as_array, as_pairs, flat_labels, is_matrix
-from bench.data.io.named_arrays import LazyArray, NamedArrays, PickleRefused
+from bench.data.io.named_arrays import LazyArray, NamedArrays, PickleRefused, role_of
 from bench.data.io.stored_splits import own_splits
 from bench.data.notes import Notes, listed
 from bench.data.raw import RawGraph, ReadOptions, check_size
@@ -34,10 +34,10 @@ def from_deeprobust(dataset: Any) -> RawGraph:
 
 def from_named_arrays(arrays: NamedArrays, options: ReadOptions) -> RawGraph:
     notes = Notes()
-    edge_key = _chosen(arrays, options.edge_key, notes) or arrays.require("edges")
+    edge_key = _chosen(arrays, options.edge_key) or arrays.require("edges")
     options = add_chosen_columns(arrays, options, notes)
-    label_key = _chosen(arrays, options.label_column, notes) or arrays.require("labels")
-    feature_keys = _feature_keys(arrays, options.feature_columns, notes)
+    label_key = _chosen(arrays, options.label_column) or arrays.require("labels")
+    feature_keys = _feature_keys(arrays, options.feature_columns, max(arrays.stored[label_key].shape, default=0))
     if label_key in feature_keys:
         raise InputError(f"{label_key!r} cannot be both the labels and features.")
     check_size(max(arrays.stored[label_key].shape, default=0))
@@ -54,27 +54,32 @@ def from_named_arrays(arrays: NamedArrays, options: ReadOptions) -> RawGraph:
         if weights is not None and (weights.shape != edges.shape[:1] or weights.dtype.kind not in "biuf"):
             raise InputError(f"the weights, {weights.dtype} of shape {weights.shape}, are not a number for each edge.")
     features = _side_by_side({key: as_array(arrays.take(key)) for key in feature_keys}, len(labels))
-    ids = _names(arrays, _chosen(arrays, options.id_column, notes) or arrays.find("ids"))
+    ids = _names(arrays, _chosen(arrays, options.id_column) or arrays.find("ids"))
     class_names = _names(arrays, arrays.find("class names"))
     splits = own_splits(arrays, len(labels), notes)
     arrays.warn_of_unused(notes)
-    return RawGraph(edges, labels, features, weights, ids, class_names, splits, notes)
+    names = feature_keys if feature_keys and features.shape[1:] == (len(feature_keys),) else None
+    return RawGraph(edges, labels, features, weights, ids, class_names, splits, notes, names)
 
 
-def _chosen(arrays: NamedArrays, name: str | None, notes: Notes) -> str | None:
-    """The key that an option names. A missing one only gets a warning, as the option may be meant for another graph."""
+def _chosen(arrays: NamedArrays, name: str | None) -> str | None:
+    """The key that an option names."""
     key = arrays.named(name) if name else None
     if name and key is None:
-        notes.warn(f"There is no key {name!r} to choose; the file has {arrays}.")
+        raise InputError(f"there is no key {name!r} to choose; it has {arrays}.")
     return key
 
 
-def _feature_keys(arrays: NamedArrays, names: Sequence[str] | None, notes: Notes) -> list[str]:
-    keys = [key for name in names or () if (key := _chosen(arrays, name, notes))]
-    if keys or (names is not None and not names):
-        return keys
-    usual = arrays.find("features")
-    return [usual] if usual else []
+def _feature_keys(arrays: NamedArrays, names: Sequence[str] | None, size: int) -> list[str]:
+    if names is not None:
+        return [key for name in names if (key := _chosen(arrays, name))]
+    if usual := arrays.find("features"):
+        return [usual]
+    for key, array in arrays.stored.items():  # three columns or fewer may be coordinates for drawing
+        is_table = len(array.shape) == 2 and array.shape[0] == size and array.shape[1] not in (1, 2, 3, size)
+        if is_table and not role_of(key) and key in arrays.unused():
+            raise InputError(f"does {key!r} hold the features? Give --feature-columns {key}, or none.")
+    return []
 
 
 def _side_by_side(features: dict[str, Any], size: int) -> Any:

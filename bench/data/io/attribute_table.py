@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from bench.core.errors import InputError, unknown
-from bench.core.graph import UNLABELLED
 from bench.data.io.conversions import as_array
 from bench.data.io.named_arrays import LazyArray, NamedArrays, normalised_name
 from bench.data.notes import Notes
@@ -87,7 +86,7 @@ def _add_facebook_columns(arrays: NamedArrays, key: str, options: ReadOptions, n
         features = [name for name in _FACEBOOK_COLUMNS if name != label]
     for name, values in zip(_FACEBOOK_COLUMNS, as_array(arrays.take(key)).T.astype(np.int64), strict=True):
         if name == label:
-            arrays.stored[name] = LazyArray.of(np.where(values == 0, UNLABELLED, values))
+            arrays.stored[name] = LazyArray.of(np.where(values == 0, np.nan, values))
         elif name in features:
             arrays.stored[name] = LazyArray.of(_one_hot(values))
     notes.add(f"Read {key!r} as Facebook100's attributes: 0 means missing, and features are one-hot encoded.")

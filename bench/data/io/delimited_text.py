@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,12 @@ def read_rows(path: Path) -> tuple[list[Row], str]:
     if not (rows := list(_rows(text, separator))):
         raise InputError("the file is empty.")
     return rows, separator
+
+
+def without_comments(rows: list[Row]) -> list[Row]:
+    """Without leading lines such as `# Nodes: 5`. One that is as wide as the table may be its header."""
+    width = len(rows[-1].trimmed)
+    return list(dropwhile(lambda row: row.cells[0].startswith(("#", "%")) and len(row.trimmed) != width, rows))
 
 
 def separator_of(text: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.core.errors import InputError
-from bench.data.io.delimited_text import TITLE_ROWS, Row, normalised_id, numbers, read_rows, rectangle
+from bench.data.io.delimited_text import TITLE_ROWS, Row, normalised_id, numbers, read_rows, rectangle, without_comments
 from bench.data.io.named_arrays import normalised_name
 from bench.data.notes import Notes, listed
 
@@ -44,7 +44,16 @@ def positions_of(nodes: Iterable[str], ids: Sequence[str]) -> np.ndarray:
 def read_edge_table(path: Path, ids: Sequence[str], notes: Notes) -> EdgeTable:
     """The graph's node `ids` are needed to tell a header from a first edge."""
     rows, separator = read_rows(path)
-    start = _first_edge(rows, set(map(normalised_id, ids)))
+    rows, known = without_comments(rows), set(map(normalised_id, ids))
+    if separator == " " and any(cell.startswith("{") for cell in rows[0].cells[2:3]):  # NetworkX's attributes
+        rows = [Row(row.line, row.cells[:2]) for row in rows]
+        notes.add(f"{path.name}: the edges' attributes are not used.")
+    start = _first_edge(rows, known)
+    if not start and rows[0].trimmed == ["0", "1"] and separator != " " and path.suffix.lower() in (".csv", ".tsv"):
+        if {"0", "1"} <= known:
+            check_first_edge(row.trimmed for row in rows[1:])
+        else:
+            start = 1
     if not (body := rows[start:]):
         raise InputError("there are no edges.")
     ends = None
@@ -67,6 +76,15 @@ def read_edge_table(path: Path, ids: Sequence[str], notes: Notes) -> EdgeTable:
     if unused:
         notes.warn(f"{path.name}: columns not used: {listed(map(repr, unused))}.")
     return EdgeTable(cells[:, list(ends or (0, 1))], weights, lines)
+
+
+def check_first_edge(others: Iterable[list[str]]) -> None:
+    """A first line 0,1 is how pandas heads unnamed columns. That matters unless the other lines list this edge too."""
+    if not any(sorted(pair) == ["0", "1"] for pair in others):
+        raise InputError(
+            "its first line, 0,1, could be the header that pandas writes, or an edge. If it is a header, delete it; "
+            "if it is an edge, write it as 1,0."
+        )
 
 
 def _first_edge(rows: Sequence[Row], known: set[str]) -> int:

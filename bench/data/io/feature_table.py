@@ -19,13 +19,10 @@ _FEATURE_IDS = ("featureid", "feature", "featureindex", "feat", "word", "wordid"
 _VALUES = ("value", "weight", "count")
 
 
-def read_feature_table(path: Path, ids: Sequence[str], notes: Notes) -> sp.csr_array | None:
-    """The features of the nodes `ids`. None, with a warning, if no header says which column holds the nodes."""
+def read_feature_table(path: Path, ids: Sequence[str], notes: Notes) -> tuple[sp.csr_array, list[str] | None]:
+    """The features of the nodes `ids`, and their names if the header gives them."""
     with reading(path):
         table = _table(path)
-        if table is None:
-            notes.warn(f"{path.name} was not read. It needs a header such as node_id,feature_id,value or id,x1,x2.")
-            return None
         node_at = table.column(None, IDS, "id")
         table, nodes = _rows_of_known_nodes(table, node_at, ids, path, notes)
         names = [normalised_name(name) for name in table.header]
@@ -36,7 +33,7 @@ def read_feature_table(path: Path, ids: Sequence[str], notes: Notes) -> sp.csr_a
             value_at = next((place for place, name in enumerate(names) if name in _VALUES), None)
             table.warn_of_unused([node_at, feature_at, value_at], path, notes)
             notes.add(f"Features from {path.name}, which has a row for each node and feature.")
-            return _from_entries(table, nodes, feature_at, value_at, len(ids))
+            return _from_entries(table, nodes, feature_at, value_at, len(ids)), None
 
         table.ids(node_at)  # refuses a node that has two rows
         others = [place for place, name in enumerate(names) if name not in (*IDS, *LABELS, *ROW_NUMBERS)]
@@ -45,7 +42,7 @@ def read_feature_table(path: Path, ids: Sequence[str], notes: Notes) -> sp.csr_a
         dense = np.zeros((len(ids), len(columns)))
         dense[nodes] = table.numbers(columns)
     notes.add(f"Features from {path.name}: {listed((table.header[place] for place in columns), 6)}.")
-    return sp.csr_array(dense)
+    return sp.csr_array(dense), [table.header[place] for place in columns]
 
 
 def _rows_of_known_nodes(
@@ -64,7 +61,7 @@ def _rows_of_known_nodes(
     return table.rows(np.flatnonzero(known).tolist()), nodes[known]
 
 
-def _table(path: Path) -> NodeTable | None:
+def _table(path: Path) -> NodeTable:
     rows, separator = read_rows(path)
     for start, row in enumerate(rows[:TITLE_ROWS]):
         if any(normalised_name(cell) in IDS for cell in row.cells):
@@ -72,7 +69,9 @@ def _table(path: Path) -> NodeTable | None:
             if not body:
                 raise InputError("there are no features below the header.")
             return NodeTable(header, rectangle(body, len(header)), [each.line for each in body], separator)
-    return None
+    raise InputError(
+        "it needs a header such as node_id,feature_id,value or id,x1,x2. --feature-columns none goes without it."
+    )
 
 
 def _from_entries(

@@ -9,6 +9,8 @@ import numpy as np
 
 from bench.core.errors import InputError, reading
 from bench.data.io.arrays import from_named_arrays
+from bench.data.io.delimited_text import normalised_id, read_node_rows
+from bench.data.io.edge_table import check_first_edge
 from bench.data.io.feature_table import read_feature_table
 from bench.data.io.files import ARRAY_SUFFIXES, TEXT_SUFFIXES, files_in, name_parts, open_arrays, open_together
 from bench.data.io.geom_gcn import read_geom_gcn
@@ -21,6 +23,8 @@ from bench.data.raw import RawGraph, ReadOptions, check_size
 
 _NODES, _EDGES = ("nodes.csv", "nodes.tsv"), ("edges.csv", "edges.tsv")
 _FEATURES = ("features.csv", "features.tsv")
+_EDGE_LISTS = ("*.edgelist", "*.edges", "*edge*.txt", "*edge*.[ct]sv")
+_LABEL_LISTS = ("*label*.txt", "*label*.[ct]sv", "*labels")
 _GEOM_NODES, _GEOM_EDGES = "*node_feature_label.txt", "*graph_edges.txt"
 _MUSAE_TARGET, _MUSAE_EDGES = "*target.csv", "*edges.csv"
 _MUSAE_FEATURES = ("*features.json", "*features.[ct]sv", "*.json")  # in order of preference
@@ -28,10 +32,11 @@ _OGB_COUNTS = {"nodes": "num-node-list.csv*", "edges": "num-edge-list.csv*"}
 FOLDER_FILES = (
     *_NODES,
     *_EDGES,
+    *_EDGE_LISTS,
+    *_LABEL_LISTS,
     _GEOM_NODES,
     _GEOM_EDGES,
     _MUSAE_TARGET,
-    "*_edges.csv",
     "*features.json",
     "*features.[ct]sv",
     "*.csv.gz",
@@ -48,6 +53,8 @@ def folder_reader(folder: Path) -> Callable[[Path, ReadOptions], RawGraph] | Non
         return _musae
     if matching_files(folder, "edge.csv.gz", *_OGB_COUNTS.values()):
         return _ogb
+    if matching_files(folder, *_EDGE_LISTS) and any(map(_names_nodes, matching_files(folder, *_LABEL_LISTS))):
+        return _edge_list
     if {"edges", "labels"} <= {role_of(name_parts(file)[0]) for file in _array_files(folder)}:
         return _arrays
     return _tables if matching_files(folder, *_EDGES) else None
@@ -67,13 +74,34 @@ def single_file(folder: Path, *patterns: str) -> Path:
 
 
 def _tables(folder: Path, options: ReadOptions) -> RawGraph:
-    nodes, edges = single_file(folder, *_NODES), single_file(folder, *_EDGES)
+    return _nodes_and_edges(folder, single_file(folder, *_NODES), single_file(folder, *_EDGES), options)
+
+
+def _names_nodes(labels: Path) -> bool:
+    """Whether a file of labels has a column of nodes. Otherwise it is a bare array: a column, or one-hot rows."""
+    with reading(labels):
+        rows = read_node_rows(labels)[0]
+    return any(normalised_id(cell) not in ("0", "1", "") for row in rows if row.filled > 1 for cell in row.cells)
+
+
+def _edge_list(folder: Path, options: ReadOptions) -> RawGraph:
+    return _nodes_and_edges(folder, single_file(folder, *_LABEL_LISTS), single_file(folder, *_EDGE_LISTS), options)
+
+
+def _nodes_and_edges(folder: Path, nodes: Path, edges: Path, options: ReadOptions) -> RawGraph:
     raw = read_tables(nodes, edges, options)
     read = [nodes, edges]
     if raw.features is None and options.feature_columns is None and matching_files(folder, *_FEATURES):
         read.append(single_file(folder, *_FEATURES))
-        raw = dataclasses.replace(raw, features=read_feature_table(read[-1], raw.node_ids or (), raw.notes))
+        features, names = read_feature_table(read[-1], raw.node_ids or (), raw.notes)
+        raw = dataclasses.replace(raw, features=features, feature_names=names)
     if unread := [file.name for file in files_in(folder) if file not in read and _is_of_a_graph(file)]:
+        lost = [name for name in unread if role_of(name_parts(Path(name))[0]) == "features"]
+        if lost and raw.features is None and options.feature_columns is None:
+            raise InputError(
+                f"{folder / lost[0]} cannot be matched to the nodes. Save it as features.csv with a column id, or give "
+                "--feature-columns none."
+            )
         raw.notes.warn(f"Files not read: {listed(unread)}. Features belong in {nodes.name}; --split takes a split.")
     return raw
 
@@ -134,9 +162,23 @@ def _arrays(folder: Path, options: ReadOptions) -> RawGraph:
     files = [file for file in every if _is_of_a_graph(file) or name_parts(file)[0] in chosen]
     with reading(folder):
         raw = from_named_arrays(open_together(files), options)
+    _check_numbered_headers(files, raw)
     if unread := [file.name for file in every if file not in files and file.suffix.lower() in ARRAY_SUFFIXES]:
         raw.notes.warn(f"Files not read: {listed(unread)}.")
     return raw
+
+
+def _check_numbered_headers(files: list[Path], raw: RawGraph) -> None:
+    """pandas heads unnamed columns with 0, 1, …, which a table of bare numbers cannot tell from a first row."""
+    tables = {role_of(name_parts(file)[0]): file for file in files if file.suffix.lower() in (".csv", ".tsv")}
+    if "labels" in tables and raw.labels.ndim == 1 and raw.labels[0] == 0 and raw.edges.max() == len(raw.labels) - 2:
+        raise InputError(
+            f"{tables['labels']}: it has one row more than the edges have nodes, so its first line, 0, may be the "
+            "header that pandas writes. Save each table with header=False, or give each label its node's id."
+        )
+    if "edges" in tables and raw.weights is None and raw.edges[:1].tolist() == [[0, 1]]:
+        with reading(tables["edges"]):
+            check_first_edge([f"{end:g}" for end in pair] for pair in raw.edges[1:])
 
 
 def _array_files(folder: Path) -> list[Path]:

@@ -26,19 +26,20 @@ def read_musae(target: Path, edges: Path, features: Path | None, options: ReadOp
         is_renumbered = "newid" in map(normalised_name, table.header)  # Twitch's `id` is that of the account
         id_at = table.column(options.id_column, ["newid"] if is_renumbered else IDS, "id")
         label_at = table.column(options.label_column, _MUSAE_LABELS, "label")
+        table.check_one_class_each(id_at, label_at)
         table = _without_repeats(table, id_at, label_at, notes).sorted_by_number(id_at)
         ids, labels = table.ids(id_at), table.labels(label_at)
         chosen = table.feature_columns(options.feature_columns or (), label_at)
-        matrix = table.numbers(chosen) if chosen else None
+        matrix, names = table.numbers(chosen) if chosen else None, None
     notes.add(f"Ids from {table.header[id_at]!r}, labels from {table.header[label_at]!r}.")
     table.warn_of_unused([id_at, label_at, *chosen], target, notes)
     if features and options.feature_columns is None and features.suffix.lower() != ".json":
-        matrix = read_feature_table(features, ids, notes)
+        matrix, names = read_feature_table(features, ids, notes)
     elif features and options.feature_columns is None:
         with reading(features):
             matrix = _features_in_json(json.loads(features.read_bytes()), ids, notes)
     ends, weights = read_edges(edges, target, table, ids, options, notes)
-    return RawGraph(ends, labels, matrix, weights, ids, notes=notes)
+    return RawGraph(ends, labels, matrix, weights, ids, notes=notes, feature_names=names)
 
 
 def _without_repeats(table: NodeTable, id_at: int, label_at: int, notes: Notes) -> NodeTable:

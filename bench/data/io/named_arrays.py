@@ -11,7 +11,7 @@ from bench.data.notes import Notes, listed
 
 PARTS = {
     "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
+    "val": ("val", "valid", "validation", "dev", "development"),
     "test": ("test", "testing"),
 }
 _PART_FORMS = (

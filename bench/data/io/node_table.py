@@ -10,9 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from bench.core.errors import InputError, unknown
-from bench.data.io.delimited_text import TITLE_ROWS, Row, is_text, normalised_id, numbers, read_node_rows, rectangle
+from bench.data.io.delimited_text import (
+    TITLE_ROWS,
+    Row,
+    is_text,
+    normalised_id,
+    numbers,
+    read_node_rows,
+    rectangle,
+    without_comments,
+)
 from bench.data.io.named_arrays import normalised_name
-from bench.data.labels import MISSING_MARKS, are_numbers_or_missing, as_number
+from bench.data.labels import MISSING_MARKS, ONE_CLASS_EACH, are_numbers_or_missing, as_number, negative_labels
 from bench.data.notes import Notes, listed
 from bench.data.raw import ReadOptions
 
@@ -78,6 +87,14 @@ class NodeTable:
             raise InputError("there are no nodes below the header.")
         return list(first_line)
 
+    def check_one_class_each(self, id_at: int, label_at: int) -> None:
+        first: dict[str, str] = {}
+        for node, label, line in zip(self.cells[:, id_at], self.cells[:, label_at], self.lines, strict=True):
+            if node and label and first.setdefault(node, label) != label:
+                raise InputError(
+                    f"line {line}: node {node!r} has several classes, {first[node]!r} and {label!r}. {ONE_CLASS_EACH}"
+                )
+
     def labels(self, place: int) -> np.ndarray:
         return text_labels(self.cells[:, place], [f"line {line}" for line in self.lines])
 
@@ -109,11 +126,27 @@ class NodeTable:
 
 def read_node_table(path: Path, options: ReadOptions, notes: Notes) -> NodeTable:
     rows, separator = read_node_rows(path)
+    if "label" in path.name.lower():
+        rows = _with_header(without_comments(rows), options)
     start = _header_row(rows, options)
     header, body = rows[start].trimmed, rows[start + 1 :]
     if start:
         notes.add(f"{path.name}: skipped the text above the header on line {rows[start].line}.")
     return NodeTable(header, rectangle(body, len(header)), [row.line for row in body], separator)
+
+
+def _with_header(rows: list[Row], options: ReadOptions) -> list[Row]:
+    """A list of labels has a node and its class on each line, and needs no header."""
+    usual = {*IDS, *(normalised_name(name) for name in (options.id_column, options.label_column) if name)}
+    if any(normalised_name(cell) in usual for row in rows[:TITLE_ROWS] for cell in row.cells):
+        return rows
+    if wide := next((row for row in rows if row.filled > 2), None):
+        raise InputError(
+            f"line {wide.line} has more than a node and its class. If it lists several classes: {ONE_CLASS_EACH} "
+            "Otherwise add a header such as id,label,x1."
+        )
+    has_own_header = len(rows) > 1 and is_text(rows[0].cells[0]) and not is_text(rows[1].cells[0])
+    return [Row(0, ["id", "label"]), *rows[has_own_header:]]
 
 
 def _header_row(rows: Sequence[Row], options: ReadOptions) -> int:
@@ -136,6 +169,9 @@ def text_labels(cells: np.ndarray, places: Sequence[str]) -> np.ndarray:
     if not are_numbers_or_missing(cells):
         _check_class_names(cells, places)
     values = [as_number(label or "nan") for label in cells]
+    distinct = {value for value in values if value is not None and not np.isnan(value)}
+    if len(distinct) > 2 and min(distinct) == -max(distinct):  # a scale such as -1, 0, 1
+        raise negative_labels(distinct)
     return cells.astype(str) if None in values else np.array(values)
 
 

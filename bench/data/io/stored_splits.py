@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.core.errors import InputError
 from bench.data.io.conversions import as_array
-from bench.data.io.named_arrays import PARTS, NamedArrays, role_of
+from bench.data.io.named_arrays import PARTS, NamedArrays, normalised_name, role_of
 from bench.data.notes import Notes, listed
 
 
@@ -18,17 +18,20 @@ def own_splits(arrays: NamedArrays, size: int, notes: Notes) -> list[list[np.nda
         splits = stacked_splits({key: arrays.take(key) for key in keys}, [size])
         return [[np.flatnonzero(part) if part.dtype == bool else part for part in parts] for parts in splits]
     if keys:
-        notes.warn(f"Ignored the file's split: it has {listed(keys)}, but needs training, validation and test nodes.")
+        notes.reject_split(f"it has {listed(keys)}, but needs training, validation and test nodes")
     elif (key := arrays.find("split")) and arrays.stored[key].shape == (size,):
-        words = [str(word) for word in arrays.take(key)]
+        words, codes = np.unique(np.asarray(arrays.take(key), str), return_inverse=True)
         roles = np.array([role_of(word) or "" for word in words])
-        if set(PARTS) <= set(roles):
-            if others := [word for word in words if word and role_of(word) not in PARTS]:
-                notes.warn(
-                    f"{len(others):,} nodes are in no part of the split: {key!r} holds words such as {others[0]!r}."
-                )
-            return [[np.flatnonzero(roles == part) for part in PARTS]]
-        notes.warn(f"Ignored {key!r}: to be a split it must hold the words train, val and test.")
+        meanings = {normalised_name(word) for word in words[roles == "val"]}
+        if not set(PARTS) <= set(roles) or ("dev" in meanings and len(meanings) > 1):
+            notes.reject_split(f"{key!r} holds {listed(map(repr, words.tolist()), 6)}, not train, val and test")
+            return []
+        if (is_other := (words != "") & ~np.isin(roles, list(PARTS))).any():
+            notes.warn(
+                f"{is_other[codes].sum():,} nodes are in no part of the split: {key!r} holds words such as "
+                f"{str(words[is_other][0])!r}."
+            )
+        return [[np.flatnonzero(roles[codes] == part) for part in PARTS]]
     return []
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.core.errors import InputError, reading
-from bench.data.io.delimited_text import read_node_rows, rectangle
+from bench.data.io.delimited_text import is_text, read_node_rows, rectangle
 from bench.data.io.edge_table import read_edge_table
 from bench.data.io.named_arrays import PARTS, LazyArray, NamedArrays, normalised_name, role_of
 from bench.data.io.node_table import IDS, LABELS, ROW_NUMBERS, NodeTable, read_node_table
@@ -23,6 +23,7 @@ def read_tables(nodes: Path, edges: Path, options: ReadOptions) -> RawGraph:
         table = read_node_table(nodes, options, notes)
         id_at = table.column(options.id_column, IDS, "id")
         label_at = table.column(options.label_column, LABELS, "label")
+        table.check_one_class_each(id_at, label_at)
         chosen = table.feature_columns(options.feature_columns or (), label_at)
         rest = [place for place in range(len(table.header)) if place not in (id_at, label_at, *chosen)]
         marks = _split_columns(table, rest)
@@ -31,16 +32,17 @@ def read_tables(nodes: Path, edges: Path, options: ReadOptions) -> RawGraph:
             chosen = table.without_text(chosen, notes)
         features = table.numbers(chosen) if chosen else None
         ids, labels = table.ids(id_at), table.labels(label_at)
-        splits = own_splits(
-            NamedArrays({name: LazyArray.of(column) for name, column in marks.items()}), len(ids), notes
-        )
+        keyed = {name: LazyArray.of(column) for name, column in marks.items()}
+        if others := [name for name in marks if not role_of(name)]:
+            keyed.setdefault("splits", keyed[others[0]])
+        splits = own_splits(NamedArrays(keyed), len(ids), notes)
     names = [table.header[place] for place in chosen]
     notes.add(
         f"Ids from {table.header[id_at]!r}, labels from {table.header[label_at]!r}, {len(names):,} features "
         f"({listed(names, 6)})" + (f", the split from {listed(marks)}." if splits else ".")
     )
     ends, weights = read_edges(edges, nodes, table, ids, options, notes)
-    return RawGraph(ends, labels, features, weights, ids, splits=splits, notes=notes)
+    return RawGraph(ends, labels, features, weights, ids, splits=splits, notes=notes, feature_names=names)
 
 
 def read_linqs(content: Path, cites: Path, options: ReadOptions) -> RawGraph:
@@ -96,7 +98,7 @@ def _split_columns(table: NodeTable, places: Sequence[int]) -> dict[str, np.ndar
     masks, words = {}, {}
     for place in places:
         name = table.header[place]
-        if role_of(name) == "split":
+        if role_of(name) == "split" or (not role_of(name) and _names_parts(table.cells[:, place])):
             words[name] = table.cells[:, place]
         elif role_of(name) in PARTS:
             cells = [cell.lower() for cell in table.cells[:, place]]
@@ -104,6 +106,11 @@ def _split_columns(table: NodeTable, places: Sequence[int]) -> dict[str, np.ndar
                 masks[name] = np.isin(cells, list(_YES))
     is_split = len(masks) > 1 or any("mask" in name.lower() for name in masks)
     return masks | words if is_split else words
+
+
+def _names_parts(cells: np.ndarray) -> bool:
+    """Whether a column of any name, such as `set`, holds the words train and test."""
+    return any(map(is_text, cells[:100])) and {"train", "test"} <= set(map(role_of, set(cells)))
 
 
 def _without_ids(table: NodeTable, places: Sequence[int], notes: Notes) -> list[int]:

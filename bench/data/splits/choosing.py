@@ -51,6 +51,10 @@ def find_split(graph: Graph, given: Split | str | int | Path | None) -> Split:
     if isinstance(given, Split):
         parts = [np.asarray(part) for part in (given.train, given.val, given.test)]
         return split_of(graph, given.name, parts).with_targets(given.targets)
+    if given is None and graph.split_fault:
+        raise InputError(
+            f"The split of {graph.name} cannot be used: {graph.split_fault}. Correct it, or draw one with --split 0."
+        )
     if given is None:
         return graph.split or stratified_split(graph, 0)
     text = str(given).strip()

@@ -11,7 +11,9 @@ import torch
 import bench
 from bench.core.errors import InputError
 from bench.core.matrices import canonical, pairs_of, undirected
-from bench.data.attacked.files import count_flips, read_attacked
+from bench.data.attacked.files import count_flips, read_attacked, save_attacked
+from bench.data.attacked.names import curve_name, told_apart
+from bench.data.attacked.node_order import graph_in_order
 from bench.data.datasets.catalogue import PAPER_GRAPHS, load_graph
 from bench.data.datasets.published import published_attacks
 from bench.data.splits.choosing import find_split
@@ -127,11 +129,85 @@ def test_flips_may_count_the_whole_graphs_nodes(own, matrix, flips):
         assert (read_attacked(path, graph, own.split).adjacency != matrix).nnz == 0
 
 
-def test_an_attack_that_misses_the_training_nodes_is_warned_of(own, matrix):
+def test_an_attack_that_misses_the_training_nodes_needs_its_split_named(own, matrix):
     path = saved("a.npz", matrix)
     assert not read_attacked(path, own).warnings
     [warning] = read_attacked(path, own, find_split(own, 1)).warnings
     assert "of its flips touch a training node of split 1" in warning
+    with pytest.raises(InputError, match="Name its split with --split"):
+        read_attacked(path, dataclasses.replace(own, split=find_split(own, 1)))
+
+
+def test_an_attack_on_a_few_of_the_training_nodes_was_aimed_at_another_split(own):
+    few = dataclasses.replace(own.split, name="few", train=own.split.train[:3])
+    matrix = canonical(own.adjacency != undirected(few.train.repeat(10), own.split.test[:30], own.n_nodes))
+    with pytest.raises(InputError, match="gather at 3 of the 15 training nodes"):
+        read_attacked(path := saved("a.npz", matrix), own, own.split)
+    assert read_attacked(path, own, few).split.digest == few.digest
+
+
+def swapping(graph):
+    order = np.arange(graph.n_nodes)
+    order[40:60] = np.roll(order[40:60], 1)
+    return order
+
+
+@pytest.mark.parametrize("targeted", [False, True])
+def test_a_file_is_put_in_the_order_of_its_node_ids(own, matrix, targeted):
+    order = swapping(own)
+    back, targets = np.argsort(order), own.split.test[35:45]
+    arrays = {f"idx_{part}": back[getattr(own.split, part)] for part in ("train", "val", "test")}
+    arrays |= {"adj": matrix[order][:, order].toarray(), "labels": own.labels[order] + 1}
+    arrays |= {"attacked_test_nodes": back[targets]} if targeted else {}
+    attacked = read_attacked(Path(forms.npz(**arrays, node_ids=order)), own)
+    split = dataclasses.replace(own.split, test=targets) if targeted else own.split
+    assert attacked.digest == bench.Attacked("", 0, matrix, split).digest
+
+
+def test_a_saved_attack_fits_its_graph_in_any_order(own):
+    order, path = swapping(own), Path("a.npz")
+    save_attacked(path, own, attacked := bench.attack(own, 0.1, "dice"))
+    read = read_attacked(path, graph_in_order(own, order))
+    assert (read.adjacency != attacked.adjacency[order][:, order]).nnz == 0 and read.rate == 0.1
+    assert sorted(order[read.split.train]) == own.split.train.tolist()
+
+
+def test_other_nodes_or_labels_are_refused(own, matrix):
+    order, dense = swapping(own), matrix.toarray()
+    for arrays, message in [
+        ({"adj": dense[order][:, order]}, "nodes have the neighbours of another node"),
+        ({"adj": dense, "node_ids": order + 1}, "names node '150'"),
+        ({"adj": dense, "labels": own.labels[order]}, "its labels, under 'labels', are not those"),
+        ({"adj": dense, "x": np.vstack([np.ones(60), own.features[1:].toarray()])}, "both the edges and the features"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_attacked(Path(forms.npz(**arrays)), own)
+    save_attacked(path := Path("a.npz"), own, bench.attack(own, 0.1, "dice"))
+    with pytest.raises(InputError, match="whose labels are not those"):
+        read_attacked(path, dataclasses.replace(own, labels=own.labels[order]))
+
+
+@pytest.mark.parametrize(
+    "file, name",
+    [("a_0.05", "a"), ("a_0.1_seed7", "a"), ("a_v1", "a_v1"), ("a-V2.1_0.1", "a-V2.1"), ("dev5", "dev")],
+)
+def test_a_version_is_part_of_an_attacks_name_and_a_rate_or_seed_is_not(file, name):
+    assert curve_name(f"{file}.npz") == name
+
+
+@pytest.mark.parametrize(
+    "rate, record, differ",
+    [
+        (0.1, {"seed": 1}, False), (0.2, {"target_params": {"hidden": 8}}, False),
+        (0.1, {"target_params": {"hidden": 8}}, True), (0.1, {"code": "edited"}, True), (0.2, {"steps": 9}, True),
+    ],
+)  # fmt: skip
+def test_files_whose_records_differ_are_different_attacks(own, rate, record, differ):
+    second = bench.attack(own, rate, "dice")
+    save_attacked(Path("attack_v1.npz"), own, bench.attack(own, 0.1, "dice"))
+    save_attacked(Path("attack_v2.npz"), own, dataclasses.replace(second, provenance=second.provenance | record))
+    names = [each.attack for each in told_apart([read_attacked(Path(f"attack_v{k}.npz"), own) for k in (1, 2)])]
+    assert names == (["attack_v1: dice (file)", "attack_v2: dice (file)"] if differ else ["dice (file)"] * 2)
 
 
 @pytest.mark.parametrize("name", ["a_0.1_idx_{}.npy", "a_0.1idx_{}.npy", "a_0.1-{}_idx.npy", "a_0.1.{}.txt"])
@@ -166,6 +242,8 @@ def test_published_attacks_are_known_by_content(paper_data, name):
     "name, rate, count", [("mettack_cora_0.05.pt", 0.05, 253), ("cora_meta_adj_0.25_20.npz", 0.25, 1267)]
 )
 def test_sample_attacks_give_their_rate_and_a_warning(paper_data, samples, name, rate, count):
-    attacked = read_attacked(samples / name, cora := load_graph("cora"))
+    with pytest.raises(InputError, match="only 26% of its flips"):
+        read_attacked(samples / name, cora := load_graph("cora"))
+    attacked = read_attacked(samples / name, cora, cora.split)
     assert (attacked.rate, count_flips(cora, attacked.adjacency)) == (rate, count)
     assert "Only 26% of its flips" in attacked.warnings[0]

@@ -15,6 +15,7 @@ import bench
 from bench.core.errors import InputError
 from bench.data.datasets.catalogue import load_graph
 from bench.data.raw import ReadOptions
+from bench.data.splits.choosing import find_split
 from tests.data import forms
 from tests.data.forms import ADJACENCY, ARRAYS, FEATURES, FORMS, LABELS, MASKS, PAIRS, PARTS, SIZE, WITH_SPLIT
 from tests.helpers import ROOT
@@ -74,13 +75,10 @@ def test_any_file_of_a_folder_stands_for_it(form):
     [
         (lambda: forms.npz(**ARRAYS, embedding=FEATURES), r"Not used: 'embedding' \[12, 4\]"),
         (lambda: forms.npz(**ARRAYS, labels=LABELS), r"Not used: 'y' \[12\]. Choose with --label-column"),
-        (lambda: forms.npz(**ARRAYS, idx_train=[0, 1, 2]), "Ignored the file's split: it has idx_train"),
         (lambda: forms.npz(edges=PAIRS, y=LABELS), "No features"),
-        (lambda: forms.npz(edges=PAIRS, y=LABELS, x=FEATURES * 1e6), "Features reach 1,000,000.*--scale-features"),
+        (lambda: forms.npz(edges=PAIRS, y=LABELS - 1), "4 nodes have a negative label"),
         (lambda: forms.npz(edges=PAIRS[PAIRS.max(1) < 5], y=LABELS, x=FEATURES), "Dropped 7 nodes.* 5 of 12"),
-        (lambda: forms.tables(train_mask=MASKS["train_mask"]), "Ignored the file's split: it has train_mask"),
         (lambda: forms.tables(split=["trian", *forms.WORDS[1:]]), "1 nodes are in no part.*'trian'"),
-        (lambda: forms.tables(split=LABELS), "Ignored 'split'"),
         (lambda: forms.tables() and forms.folder({"features.npy": FEATURES}), "Files not read: features.npy"),
         (lambda: forms.tables() and forms.folder({"edges.csv": "from,to,year\n0,1,9\n0,3,9"}), "not used: 'year'"),
         (lambda: forms.network("gml", source="web"), "Not used: 'source'"),
@@ -119,12 +117,11 @@ def test_a_long_table_keeps_its_values_and_says_what_it_lacks():
     assert "'Total' on line 4" in graph.warnings[0] and "11 of the 12 nodes have no row" in graph.warnings[1]
     with pytest.raises(InputError, match=r"features\.csv: line 3 gives a node's feature a second value"):
         load_graph(forms.with_feature_table("target.csv", [header, (1, 2, 1), (5, 2, 1)]))
-    assert "features.csv was not read" in load_graph(forms.with_feature_table("target.csv", forms.ENTRIES)).warnings[0]
 
 
 def test_nodes_in_no_edge_are_counted():
     forms.tables()
-    forms.folder({"edges.csv": forms.lines(PAIRS[:8])})
+    forms.folder({"edges.csv": forms.lines(PAIRS[:8, ::-1])})
     for keep_all_nodes in (False, True):
         warning = load_graph("g", ReadOptions(keep_all_nodes=keep_all_nodes)).warnings[0]
         assert warning == "5 of the 12 nodes are in no edge with another node. Is the list of edges cut short?"
@@ -141,6 +138,7 @@ def test_a_lone_column_called_test_stays_a_feature():
         (lambda: forms.mat(**ARRAYS, Attr=FEATURES * 2), "'x' and 'Attr'.*--feature-columns", {"feature_columns": "X"}),
         (lambda: forms.npz(**ARRAYS, net=np.eye(SIZE)), "'edge_index' and 'net'", {"edge_key": "edge_index"}),
         (lambda: forms.mat(PAP=ADJACENCY, x=FEATURES, y=LABELS), r"'PAP' \[12, 12\].*--edge-key", {"edge_key": "pap"}),
+        (lambda: forms.npz(adj=PAIRS, y=LABELS, bow=FEATURES), "does 'bow' hold", {"feature_columns": ["bow"]}),
         (lambda: forms.network("gml", key="party"), "'party'.*--label-column", {"label_column": "party"}),
         (lambda: forms.linqs("ghost\t3\n"), r"--drop-unknown-edges .*\(1 of 25\)", {"drop_unknown_edges": True}),
     ],
@@ -149,6 +147,55 @@ def test_what_could_mean_two_things_names_the_option_that_chooses(write, message
     with pytest.raises(InputError, match=message):
         load_graph(path := write())
     assert load_graph(path, ReadOptions(**choice)).digest == EXPECTED.digest
+
+
+def test_a_key_that_an_option_names_must_exist():
+    with pytest.raises(InputError, match="no key 'party'"):
+        load_graph(forms.npz(**ARRAYS), ReadOptions(label_column="party"))
+
+
+def test_a_first_line_0_1_is_a_header_or_an_edge_only_where_that_is_plain():
+    def with_edges(pairs, first_id=0):
+        forms.tables(id=range(first_id, first_id + SIZE))
+        return load_graph(forms.folder({"edges.csv": forms.lines(pairs)}))
+
+    assert with_edges([(0, 1), *PAIRS]).digest == with_edges([(0, 1), *PAIRS + 1], 1).digest == EXPECTED.digest
+    assert with_edges([(1, 0), *PAIRS[1:]]).digest == EXPECTED.digest
+    with pytest.raises(InputError, match="could be the header that pandas writes, or an edge"):
+        with_edges(PAIRS)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: forms.npz(**ARRAYS, idx_train=[0, 1, 2]),
+        lambda: forms.tables(train_mask=MASKS["train_mask"]),
+        lambda: forms.tables(split=LABELS),
+        lambda: forms.tables(split=np.char.replace(forms.WORDS, "val", "tune")),
+        lambda: forms.tables(split=["dev", *forms.WORDS[1:]]),
+        lambda: forms.tables(subset=["train", "test"] * 6),
+    ],
+)
+def test_a_split_that_cannot_be_used_is_replaced_only_when_asked(write):
+    graph = load_graph(write())
+    with pytest.raises(InputError, match="--split 0"):
+        find_split(graph, None)
+    assert find_split(graph, 0).digest == find_split(EXPECTED, 0).digest and graph.digest == EXPECTED.digest
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        {"labels-g.txt": forms.lines([("node", "label"), *enumerate(LABELS)], " ")},
+        {"labels-g.txt": forms.lines([("vertex", "community"), *enumerate(LABELS)], "\t")},
+        {"g.edgelist": "# Nodes: 11 Edges: 24\n# From To\n" + forms.lines(PAIRS, " ")},
+        {"g.edgelist": forms.lines([(*pair, {}) for pair in PAIRS], " ")},
+    ],
+)
+def test_an_edge_list_with_a_list_of_labels(files):
+    graph = load_graph(forms.edge_list() and forms.folder(files))
+    assert graph.digest == load_graph("g/g.edgelist").digest == bench.load_graph(ADJACENCY, labels=LABELS).digest
 
 
 def test_dropped_citations_are_counted(cli):
@@ -183,7 +230,19 @@ def hdf5():
         ),
         (hdf5, "format 7.3.*-v7"),
         (lambda: forms.mat(edges=[[1, 2], [2, 3], [3, 4]], y=LABELS), "could count from 0 or from 1"),
-        (lambda: forms.mat(A=ADJACENCY, group=FEATURES), "give one class for each node"),
+        (lambda: forms.mat(A=ADJACENCY, group=FEATURES), "8 of the 12 nodes have several classes"),
+        (lambda: forms.mat(A=ADJACENCY, group=FEATURES * 3), "choose a column"),
+        (lambda: forms.tables(label=["a", "b", "a;b"] * 4), "'a;b', which lists several classes"),
+        (lambda: forms.tables(label=["[1]", "[2]", '"[1, 2]"'] * 4), "which lists several classes"),
+        (lambda: forms.edge_list([*enumerate(LABELS), (3, 1)]), "line 13: node '3' has several classes"),
+        (lambda: forms.edge_list([*enumerate(LABELS), (12, 1, 2)]), "line 13 has more than a node and its class"),
+        (lambda: forms.tables(label=LABELS - 1), "-1, 0, 1, where a negative one could be a class"),
+        (lambda: forms.npz(edges=PAIRS, y=LABELS - 2), "-2, -1, 0, where a negative one could be a class"),
+        (lambda: forms.tables(label=["a", "b", "unknown"] * 4), "'unknown', on 4 nodes, may mean a class or none"),
+        (lambda: forms.with_feature_table("target.csv", forms.ENTRIES), "features.csv: it needs a header"),
+        (lambda: forms.edge_list() and forms.folder({"features.npy": FEATURES}), "cannot be matched to the nodes"),
+        (lambda: forms.folder({"edges.csv": forms.lines(PAIRS), "labels.npy": LABELS}), "could be the header"),
+        (lambda: forms.folder({"edges.npy": PAIRS, "labels.csv": "0\n" + forms.lines(LABELS[:, None])}), "row more"),
         (lambda: forms.npz(**ARRAYS, train=[0], val=[1], test=[SIZE]), "idx_test holds 12"),
         (lambda: forms.ogb(nodes=13), "13 nodes are announced, but 12 given"),
         (lambda: forms.ogb() and forms.folder({"raw/num-node-list.csv.gz": "6\n6\n"}), "it lists 2 graphs"),

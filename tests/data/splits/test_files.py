@@ -131,10 +131,11 @@ def test_positions_that_avoid_every_dropped_node_count_the_whole_graph(graph):
     assert "count all 156 nodes" in split.warnings[0]
 
 
-def test_positions_of_the_largest_component_are_doubted_on_the_whole_graph(whole):
+def test_positions_of_the_largest_component_are_refused_on_the_whole_graph(whole):
     graph = load_graph(whole, ReadOptions(keep_all_nodes=True))
     assert graph.n_nodes == SIZE + STRAY
-    assert "leave --keep-all-nodes out" in find_split(graph, as_json(PARTS)).warnings[0]
+    with pytest.raises(InputError, match="Leave --keep-all-nodes out"):
+        find_split(graph, as_json(PARTS))
 
 
 def test_geom_gcns_split_is_the_first_of_pygs(samples):
