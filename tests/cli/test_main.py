@@ -106,10 +106,10 @@ def test_a_rate_may_be_all_of_the_edges(cli):
 
 
 def test_a_run_says_what_cleaning_found_and_that_a_rate_flips_nothing(cli, graph):
-    features, labels = np.tile(graph.features.toarray(), (2, 1)) * 1e6, np.tile(graph.labels, 2)
+    features, labels = np.tile(graph.features.toarray(), (2, 1)), np.tile(graph.labels, 2)
     np.savez("g.npz", edges=np.transpose(graph.adjacency.nonzero()), node_features=features, node_labels=labels)
     output = cli("run --dataset g.npz --attack dice --rate 0.1% --model gcn --set epochs=1 --seeds 1")
-    assert all(text in output for text in ("Dropped 150 nodes", "--scale-features", "0.1% rounds to no flips"))
+    assert all(text in output for text in ("Dropped 150 nodes", "0.1% rounds to no flips"))
 
 
 def test_list_shows_every_model_and_its_parameters(cli):

@@ -142,8 +142,8 @@ def _with_header(rows: list[Row], options: ReadOptions) -> list[Row]:
         return rows
     if wide := next((row for row in rows if row.filled > 2), None):
         raise InputError(
-            f"line {wide.line} has more than a node and its class. If it lists several classes: {ONE_CLASS_EACH} "
-            "Otherwise add a header such as id,label,x1."
+            f"line {wide.line} has more than a node and its class. {ONE_CLASS_EACH} "
+            "If the rest are features, add a header such as id,label,x1."
         )
     has_own_header = len(rows) > 1 and is_text(rows[0].cells[0]) and not is_text(rows[1].cells[0])
     return [Row(0, ["id", "label"]), *rows[has_own_header:]]

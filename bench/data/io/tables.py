@@ -109,8 +109,8 @@ def _split_columns(table: NodeTable, places: Sequence[int]) -> dict[str, np.ndar
 
 
 def _names_parts(cells: np.ndarray) -> bool:
-    """Whether a column of any name, such as `set`, holds the words train and test."""
-    return any(map(is_text, cells[:100])) and {"train", "test"} <= set(map(role_of, set(cells)))
+    """Whether a column of any name, such as `set`, holds words such as train and test."""
+    return any(map(is_text, cells[:100])) and len(PARTS.keys() & map(role_of, set(cells))) > 1
 
 
 def _without_ids(table: NodeTable, places: Sequence[int], notes: Notes) -> list[int]:
