@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.core.errors import NotApplicable
 from bench.core.flips import Progress
 from bench.core.graph import Graph, Split
 from bench.core.matrices import canonical
@@ -44,7 +45,7 @@ class Features(Attack):
     scale: float = param(0.7, above=0, help="a factor on the margins in the loss")
 
     def can_aim_at(self, model: Model) -> bool:
-        return True
+        return not model.is_pretrained
 
     def steps(self, task: AttackTask, last: Progress) -> Iterator[Progress]:
         task.require_features()
@@ -114,7 +115,11 @@ def _own_network(task: AttackTask, fit: Fit) -> Logits | None:
         return None
     edges = Edges.of(predict.task.adjacency, task.device)
     scale = torch.as_tensor(task.column_scales(), dtype=torch.float32, device=task.device)
-    return lambda inputs: predict(edges, Dense(inputs / scale))
+    try:
+        has_scores = predict(edges).ndim == 2
+    except NotApplicable:  # a user's module may be unable to predict again
+        return None
+    return (lambda inputs: predict(edges, Dense(inputs / scale))) if has_scores else None
 
 
 def _linear_surrogate(task: AttackTask, fit: Fit, imitates: bool) -> Logits:

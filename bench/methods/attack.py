@@ -109,7 +109,7 @@ class Attack(Configurable):
 
     def can_aim_at(self, model: Model) -> bool:
         """Whether this model can be its target."""
-        return model.uses_edges
+        return model.uses_edges and not (model.is_pretrained and self.stage == POISONING)
 
     def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
         """A rough need of the whole attack, for estimates and early refusals."""

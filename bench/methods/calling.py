@@ -56,6 +56,19 @@ def probabilities_of(fit: Fit) -> np.ndarray | None:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def are_same_scores(first: Any, second: Any) -> bool:
+    """Up to rounding. Either may be logits, probabilities or classes."""
+    first, second = as_array(first), as_array(second)
+    if first.shape == second.shape and np.allclose(first, second, 1e-3, 1e-3):
+        return True
+    if {first.ndim, second.ndim} == {1, 2}:
+        return np.array_equal(*(each.argmax(1) if each.ndim == 2 else each for each in (first, second)))
+    if first.ndim != 2 or first.shape != second.shape:
+        return False
+    ours, theirs = (np.log(np.asarray(probabilities_of(Fit(each))).clip(min=1e-6)) for each in (first, second))
+    return bool(np.allclose(ours, theirs, 0, 1e-3))
+
+
 def is_defended(model: Model) -> bool:
     return callable(getattr(model, "defended", None))
 
@@ -88,8 +101,7 @@ def access(model: Model) -> str | None:
     has_network = isinstance(model, Neural) and model.weighs_edges
     if is_defended(model):
         return OWN_NETWORK if has_network else SURROGATE
-    # A subclass with a fit of its own may do anything to the edges before its network sees them.
-    return OWN_NETWORK if has_network and type(model).fit is Neural.fit else None
+    return OWN_NETWORK if has_network and isinstance(model, Neural) and model.gives_predictor else None
 
 
 def predictor_of(model: Model, task: Task, fit: Fit) -> Predictor | None:
@@ -105,8 +117,7 @@ def predictor_of(model: Model, task: Task, fit: Fit) -> Predictor | None:
             return None
         predictor = dataclasses.replace(predictor, defended=model.defended(task))  # type: ignore[attr-defined]
     with torch.no_grad():
-        logits, scores = as_array(predictor(Edges.of(task.adjacency, task.device))), as_array(fit.scores)
-    return predictor if logits.shape == scores.shape and np.allclose(logits, scores, 1e-3, 1e-3) else None
+        return predictor if are_same_scores(predictor(Edges.of(task.adjacency, task.device)), fit.scores) else None
 
 
 def remark_on(model: Model, graph: Graph) -> str:
@@ -115,7 +126,7 @@ def remark_on(model: Model, graph: Graph) -> str:
 
 def predicts_on_other_edges(model: Model) -> bool:
     """Whether it is known before training that `scores_on_other_edges` will work."""
-    return callable(getattr(model, "predict_on", None)) or (isinstance(model, Neural) and type(model).fit is Neural.fit)
+    return callable(getattr(model, "predict_on", None)) or (isinstance(model, Neural) and model.gives_predictor)
 
 
 def scores_on_other_edges(model: Model, task: Task, fit: Fit) -> Callable[[sp.csr_array], np.ndarray] | None:

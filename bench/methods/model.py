@@ -61,6 +61,11 @@ class Model(Configurable):
         raise NotImplementedError(f"{type(self).__name__} must define fit(self, task) -> Fit.")
 
     @property
+    def is_pretrained(self) -> bool:
+        """Whether `fit` only loads weights, so that poisoning has no meaning for it."""
+        return False
+
+    @property
     def can_be_inductive(self) -> bool:
         """Whether `fit` learns nothing from the nodes in `task.absent`, and only validates on those in `task.val`."""
         return False

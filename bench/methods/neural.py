@@ -1,6 +1,5 @@
 """Models that are a network in the shared training loop. That alone lets an attack differentiate them."""
 
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -59,14 +58,15 @@ class Neural(Model):
         weight_decay: float = 0.0
         epochs: int = 0
 
-    def __init_subclass__(cls) -> None:
-        if inspect.isfunction(vars(cls).get("start")):  # ignoring it would train another network without a word
-            raise InputError(f"{cls.__name__}.start is never called. Write initial_network, or give a plain module.")
-
     @property
     def weighs_edges(self) -> bool:
         """Whether the network takes the edges' weights, and so has a gradient to them."""
         return True
+
+    @property
+    def gives_predictor(self) -> bool:
+        """Whether `Fit.predict` takes the edges as they are observed. Another `fit` may do anything to them first."""
+        return type(self).fit is Neural.fit
 
     @property
     def can_be_inductive(self) -> bool:
@@ -102,7 +102,8 @@ class Neural(Model):
     def trained_network(self, task: Task, x: Matrix, edges: Edges) -> tuple[Network, Tensor]:
         """The network at its best checkpoint, and its logits. A model in closed form writes this instead."""
         training, validation = task.seen_in_training()
-        trainer, patience = self._trainer(training), getattr(self, "patience", math.inf)
+        trainer, patience = self._trainer(training), getattr(self, "patience", None)
+        patience = patience if isinstance(patience, int | float) else math.inf  # a module's option may have no value
         if training is validation:
             trainer.train(x, edges, self.epochs, patience)
             trainer.restore_best(x, edges)

@@ -101,7 +101,10 @@ class Param:
 
 
 def _literal(name: str, value: object) -> Any:
-    """Text as the Python value that it spells, if any; in JSON's types, since that is how it is stored."""
+    """Text as the Python value that it spells, if any; in JSON's types, since that is how it is stored.
+
+    A list or a dict stays text, in JSON, so that it can be one of several choices and a value in a table.
+    """
     if isinstance(value, str):
         text = value.strip()
         try:
@@ -109,7 +112,8 @@ def _literal(name: str, value: object) -> Any:
         except (ValueError, SyntaxError):
             return text
     try:
-        return json.loads(json.dumps(value, default=np.generic.item))
+        text = json.dumps(value, default=np.generic.item)
+        return text if text.startswith(("[", "{")) else json.loads(text)
     except TypeError:
         raise InputError(f"{name} must be a number, text, true/false, or a list of such, not {value!r}.") from None
 

@@ -43,7 +43,7 @@ class Registry(Generic[T]):
         for name, built_in in self.built_in.items():
             if cls is built_in:
                 return Method(name, cls() if given is cls else given, code_of(f"{name} {version_of(cls)}"))
-        method = self._named_apart(method_of(cls, self._describe))
+        method = self.named_apart(method_of(cls, self._describe))
         if given is cls:
             return method
         if not isinstance(given, self.base):
@@ -55,7 +55,7 @@ class Registry(Generic[T]):
         if where.endswith(".py") and not path.is_file():
             raise InputError(f"There is no file {where}. Give the {self.kind} as path/to/file.py:Class.")
         try:
-            return self._named_apart(method_in(where, name, self._describe))
+            return self.named_apart(method_in(where, name, self._describe))
         except InputError:
             raise
         except (Exception, SystemExit) as error:
@@ -77,7 +77,7 @@ class Registry(Generic[T]):
         name = own_name if isinstance(own_name, str) else original.__name__
         return Method(name, cls(), code="", remake=partial(_anew, code, self.adapt))
 
-    def _named_apart(self, method: Method[T]) -> Method[T]:
+    def named_apart(self, method: Method[T]) -> Method[T]:
         """A built-in's name is never a user's method's."""
         if method.name not in self.built_in:
             return method

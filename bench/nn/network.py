@@ -68,7 +68,7 @@ class Network(Module):
                 x = Dense(x / x.new_tensor(scale))
             else:
                 x = as_matrix(divide_columns(_as_csr(x), scale), device)
-            edges = Edges.of(_adjacency(edges, x.shape[0]), device)
+            edges = Edges.of(as_adjacency(edges, x.shape[0]), device)
         return super().__call__(x, edges, nodes)
 
 
@@ -93,7 +93,7 @@ def _as_csr(given: Any) -> sp.csr_array:
     return canonical(sp.csr_array((entries.values().numpy(), tuple(entries.indices().numpy())), tuple(given.shape)))
 
 
-def _adjacency(given: Any, size: int) -> sp.csr_array:
+def as_adjacency(given: Any, size: int) -> sp.csr_array:
     if given.shape == (size, size):
         return _as_csr(given)
     if len(given.shape) != 2 or given.shape[0] != 2:

@@ -56,7 +56,7 @@ class GradientAttack(Attack):
         raise NotImplementedError
 
     def can_aim_at(self, model: Model) -> bool:
-        return access(model) is not None
+        return access(model) is not None and not (model.is_pretrained and self.stage == POISONING)
 
     def coarse(self) -> Self:
         return self if "iterations" in self.given_params else self.with_params({"iterations": 20, "samples": 2})
@@ -71,7 +71,7 @@ class GradientAttack(Attack):
         """One for each configuration, of which the strongest flips are kept."""
         assert task.target is not None
         state, warnings = dict(last.state), set(last.warnings)
-        if isinstance(task.target, Neural) and self.steps_through_gcn(task.target) < self.iterations:
+        if not state and isinstance(task.target, Neural) and self.steps_through_gcn(task.target) < self.iterations:
             warnings.update(task.target.gradient_warnings(task))
         if self.stage == POISONING and is_trained_adversarially(task.target):
             warnings.add(_PLAIN_TRAINING)

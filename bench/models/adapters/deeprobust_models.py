@@ -14,7 +14,8 @@ from bench.core.matrices import is_binary, unit_rows
 from bench.core.task import Task
 from bench.methods.model import Cost, Fit, Model
 from bench.methods.params import param, redefault
-from bench.models.adapters.deeprobust_calls import contained, inputs, load
+from bench.models.adapters.deeprobust_calls import contained, load
+from bench.models.adapters.plain_module import own_fit
 from bench.models.gat import GAT
 from bench.models.gcn import GCN
 from bench.models.jaccard import Jaccard, cosine_remark
@@ -37,6 +38,7 @@ class Adapted(Model):
     epochs: int = redefault(GCN, "epochs", 200)
 
     def trained(self, defense: Any, task: Task) -> Fit:
+        """`defense` is DeepRobust's package of that name."""
         raise NotImplementedError
 
     def fit(self, task: Task) -> Fit:
@@ -54,12 +56,25 @@ class Adapted(Model):
         return network(**sizes, dropout=self.dropout, lr=self.lr, device=task.device, **extra).to(task.device)
 
     def _train(self, network: Any, task: Task, **options: Any) -> Fit:
-        network.fit(*inputs(task), train_iters=self.epochs, verbose=False, **options)
+        own_fit.train(network, task, {"train_iters": self.epochs, **options})
+        # Its own test() scores this, the best epoch's output. RGCN's predict() would use the last epoch's weights.
         return Fit(network.output.detach(), module=network.eval())
 
 
 @dataclass(frozen=True)
-class DeepRobustGCN(Adapted):
+class Evadable(Adapted):
+    """One whose `predict` takes another graph."""
+
+    def predict_on(self, fit: Fit, task: Task) -> np.ndarray:
+        with contained():
+            return own_fit.predict(fit.module, self._prepared(task), on_its_graph=True)
+
+    def _prepared(self, task: Task) -> Task:
+        return task
+
+
+@dataclass(frozen=True)
+class DeepRobustGCN(Evadable):
     """DeepRobust's own GCN, for cross-checks."""
 
     version = 1
@@ -83,18 +98,12 @@ class DeepRobustGAT(Adapted):
     def trained(self, defense: Any, task: Task) -> Fit:
         if not hasattr(defense, "GAT"):
             raise ImportError('DeepRobust\'s GAT needs PyTorch Geometric: pip install ".[pyg]" in the clone.')
-        from torch_geometric.data import Data
-
-        arrays = {"x": task.features.toarray(), "edge_index": task.edges, "y": task.labels.clip(min=0)}
-        arrays |= {"train_mask": task.train, "val_mask": task.val}
         network = self._build(defense.GAT, task, heads=self.heads, weight_decay=self.weight_decay)
-        data = Data(**{key: torch.as_tensor(array) for key, array in arrays.items()})
-        network.fit([data], train_iters=self.epochs, patience=self.patience)
-        return Fit(network.output.detach(), module=network.eval())
+        return self._train(network, task, patience=self.patience)
 
 
 @dataclass(frozen=True)
-class GCNJaccard(Adapted):
+class GCNJaccard(Evadable):
     """DeepRobust's GCN-Jaccard (Wu et al., 2019)."""
 
     version = 1
@@ -106,16 +115,19 @@ class GCNJaccard(Adapted):
         network = self._build(
             defense.GCNJaccard, task, weight_decay=self.weight_decay, binary_feature=is_binary(task.features)
         )
+        return self._train(network, self._prepared(task), threshold=self.threshold)
+
+    def _prepared(self, task: Task) -> Task:
         # It divides by zero on an edge between two nodes without features; their similarity is 0.
         empty = np.diff(task.features.indptr) == 0
-        return self._train(network, task.keep_edges(~empty[task.edges].all(axis=0)), threshold=self.threshold)
+        return task.keep_edges(~empty[task.edges].all(axis=0))
 
     def remarks(self, graph: Graph) -> dict[str, str]:
         return cosine_remark(graph)
 
 
 @dataclass(frozen=True)
-class GCNSVD(Adapted):
+class GCNSVD(Evadable):
     """DeepRobust's GCN on a low-rank adjacency (Entezari et al., 2020)."""
 
     version = 1
@@ -161,7 +173,7 @@ class RGCN(Adapted):
 
 
 @dataclass(frozen=True)
-class SimPGCN(Adapted):
+class SimPGCN(Evadable):
     """DeepRobust's similarity-preserving GCN (Jin et al., 2021)."""
 
     version = 1

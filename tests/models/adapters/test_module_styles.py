@@ -41,6 +41,9 @@ class OnMatrix(nn.Module):
 
 
 class GraphFirst(OnMatrix):
+    def forward_args(self, graph):
+        return graph.adj(), graph.x
+
     def forward(self, adj, features):
         return super().forward(features, adj)
 
@@ -78,7 +81,10 @@ class Layers(nn.Module):
         "gatv2": pyg.GATv2Conv,
         "transformer": pyg.TransformerConv,
         "gin": lambda inputs, outputs: pyg.GINConv(nn.Linear(inputs, outputs)),
+        "improved": partial(pyg.GCNConv, improved=True),
         "least": partial(pyg.SAGEConv, aggr="min"),
+        "object": lambda inputs, outputs: pyg.SAGEConv(inputs, outputs, aggr=pyg.aggr.MeanAggregation()),
+        "list": partial(pyg.SAGEConv, aggr=["mean", "max", "var"]),
     }
 
     def __init__(self, in_channels, out_channels, kind="gcn", nhid=8):
@@ -110,17 +116,36 @@ class Looped(Layers):
         return super().forward(x, torch.cat([torch.arange(len(x)).expand(2, -1), edge_index.flip(1)], 1))
 
 
+class TwoViews(Layers):
+    """Candidate edges of weight 0 must leave its second view whole."""
+
+    def forward_args(self, graph):
+        path = np.stack([np.arange(len(graph.x) - 1), np.arange(1, len(graph.x))])
+        return graph.x, graph.keep_edges(graph.cosine() > 0).edge_index, graph.with_adjacency(path).edge_index
+
+    def forward(self, x, pruned, path):
+        return self.second(self.first(x, pruned.flip(1)).relu(), path.flip(1))
+
+
+class Counting(Layers):
+    """It counts each node's edges, whatever they weigh."""
+
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index) / (1 + edge_index[0].bincount(minlength=len(x)))[:, None]
+
+
 def model_of(module, **values):
     return find_model(module).with_params({"nhid": 8, "epochs": 5} | values).instance
 
 
 ATTACKABLE = [
-    *((Layers, {"kind": kind}) for kind in Layers.KINDS if kind != "least"),
+    *((Layers, {"kind": kind}) for kind in Layers.KINDS),
     *((OnMatrix, {"adjacency": kind}) for kind in ("symmetric", "row", "raw")),
     (GraphFirst, {}),
     (OnData, {}),
     (CachedFeatures, {}),
     (HalfWeighted, {}),
+    (TwoViews, {}),
     (Looped, {"kind": "sage"}),
 ]
 
@@ -130,7 +155,8 @@ def test_a_weight_of_0_is_no_edge_and_the_gradient_equals_finite_differences(mod
     model = model_of(module, **values)
     fit = model.fit(task)
     assert access(model) and not model.gradient_warnings(task)
-    network, x = fit.predict.network.double(), Sparse.of(task.features.astype(np.float64))
+    network = model.as_network(fit.module.double(), task, model.initial_network(task, None).form)
+    x = Sparse.of(task.features.astype(np.float64))
     edges = pairs_of(task.adjacency) @ [150, 1]
     keys = np.union1d(edges, np.arange(149) * 151 + 1)
 
@@ -226,9 +252,9 @@ class OwnTraining(Layers):
         raise AssertionError
 
 
-class Memorising(Layers):
+class Edgeless(Layers):
     def forward(self, x, edge_index):
-        return super().forward(x, vars(self).setdefault("first_graph", edge_index))
+        return super().forward(x, edge_index[:, :0])
 
 
 @pytest.mark.parametrize(
@@ -241,9 +267,9 @@ class Memorising(Layers):
         ),
         (OnMatrix, {"adjacency": "row"}, "gets D^-1 (A + I) as a sparse matrix"),
         (OnData, {}, "returns several values"),
-        (OwnTraining, {}, "never calls its fit() or reg_loss()"),
-        (Memorising, {}, "gives the same output on other edges"),
-        (Layers, {"kind": "least"}, "treats an edge of weight 0 as an edge"),
+        (OwnTraining, {"loop": "shared"}, "never calls its fit() or reg_loss()"),
+        (Edgeless, {}, "gives the same output on other edges"),
+        (Counting, {}, "treats an edge of weight 0 as an edge"),
     ],
 )
 def test_what_is_special_about_a_module_is_said_before_training_and_in_the_report(module, values, remark, capsys):
@@ -260,7 +286,7 @@ def test_a_plain_module_gets_no_remark(graph):
 @pytest.mark.slow
 def test_an_attack_on_a_module_that_counts_absent_edges_warns(capsys):
     attack = PRBCD(iterations=2, samples=1, block=100)
-    bench.run(datasets=TINY, models=model_of(Layers, kind="least"), attacks=attack, rates=0.1, seeds=1, jobs=0)
+    bench.run(datasets=TINY, models=model_of(Counting), attacks=attack, rates=0.1, seeds=1, jobs=0)
     assert "an edge of weight 0 changes its output" in capsys.readouterr().err
 
 
@@ -293,7 +319,7 @@ def test_a_size_with_an_unusual_name_is_given_by_a_word(graph):
 @pytest.mark.parametrize("name", ["GCN", "GraphSAGE", "GAT", "GIN", "deeprobust"])
 def test_the_libraries_own_models_learn_and_can_be_attacked(name):
     if name == "deeprobust":
-        model = find_model("deeprobust.graph.defense:GCN").with_params({"nhid": 16, "epochs": 30})
+        model = find_model("deeprobust.graph.defense:GCN").with_params({"nhid": 16, "train_iters": 30})
     else:
         model = find_model(f"torch_geometric.nn:{name}").with_params(
             {"hidden_channels": 16, "num_layers": 2, "epochs": 30}

@@ -115,7 +115,7 @@ def test_a_constructors_arguments_are_parameters_with_a_short_search_space(cli):
             {"__init__": lambda self, width, out_channels: None},
             "--set Odd.width=16. For the graph's number of features",
         ),
-        ({"forward": lambda self, x, adj, degrees: None}, r"must be callable as \(x, edge_index\)"),
+        ({"forward": lambda self, x, adj, degrees: None}, r"return graph.x, graph.adj\(\), \.\.\."),
         ({"search_space": {"hiden": [1, 2]}}, "Did you mean 'hidden'"),
         ({"search_space": {"hidden": 4}}, "must be a list of choices"),
     ],

@@ -1,18 +1,18 @@
 """Building a module: the graph decides some of its constructor's arguments, and the others are parameters."""
 
 import inspect
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from bench.core.errors import InputError
+from bench.core.pyg import pyg_data
 from bench.core.task import Task
-from bench.methods.params import Param
-from bench.models.adapters.plain_module.options import HOLDERS, MissingOption, Options, options_read, parsed_defaults
+from bench.models.adapters.plain_module.options import HOLDERS, MissingOption, Options, options_read
+from bench.models.adapters.plain_module.signature import is_required
 
 _FEATURES = (
     "in_channels", "in_features", "in_feats", "in_dim", "in_size", "input_dim", "input_size", "dim_in",
@@ -25,118 +25,122 @@ _CLASSES = (
     "output_channels", "n_out", "d_out",
 )  # fmt: skip
 _NODES = ("num_nodes", "n_nodes", "nnodes")
-_UNSET = "unset"  # the default of an option that has none. None itself is a value that an option may have
+UNSET = "unset"  # the default of an option that has none. None itself is a value that an option may have
+_OF_THE_RUN = ("device", "seed")
+_CODE = "^(model|module|encoder|backbone|net|gnn|prop|conv)$|_(func|fn)$"
 _Parameter = inspect.Parameter
 
 
-def constructor_parameters(module: type[nn.Module]) -> dict[str, Param]:
-    """Those that a user may set: the constructor's arguments, and the options that it reads from an `args`."""
+def free_arguments(module: type) -> list[_Parameter]:
+    """Those of the constructor that the graph and the run do not decide."""
     arguments = inspect.signature(module).parameters
-    specs = {
-        name: _declaration(argument.default, argument.annotation)
-        for name, argument in arguments.items()
-        if name not in _sizes_among(arguments) and argument.kind is not _Parameter.VAR_POSITIONAL
-    }
-    if _takes_options(module):
-        options, defaults = options_read(module), parsed_defaults(module)
-        free = (name for name in options if name not in _sizes_among(options, arguments) and name != "device")
-        unset = Param(_UNSET, untyped=True)
-        specs = {name: _declaration(defaults[name]) if name in defaults else unset for name in free} | specs
-    return specs
+    decided = [*_sizes_among(arguments), "seed"]
+    decided += [name for name in (*HOLDERS, "dataset", "data") if name in arguments and is_required(arguments[name])]
+    return [each for name, each in arguments.items() if name not in decided and each.kind is not each.VAR_POSITIONAL]
 
 
-def construct(module: type[nn.Module], params: Mapping[str, Any], task: Task) -> nn.Module:
+def free_options(module: type) -> list[str]:
+    """The same for the options that it reads from an `args`."""
+    options = options_read(module) if _takes_options(module) else []
+    decided = [*_sizes_among(options, inspect.signature(module).parameters), *_OF_THE_RUN]
+    return [name for name in options if name not in decided]
+
+
+def construct(module: type, params: Mapping[str, Any], task: Task) -> Any:
     signature = inspect.signature(module).parameters
     sizes = _sizes(task)
     # A size whose name is not recognised can be given by a word, as in --set Net.d=features.
     values: dict[str, Any] = {
         name: sizes.get(value, value) if isinstance(value, str) else value for name, value in params.items()
     }
-    values |= {name: params[name] for name, argument in signature.items() if _is_text(argument) and name in params}
-    values = {"device": task.device} | {name: value for name, value in values.items() if value is not None}
+    values |= {
+        name: params[name] for name, each in signature.items() if isinstance(each.default, str) and name in params
+    }
+    values = {"device": task.device, "seed": task.seed} | {
+        name: each for name, each in values.items() if each is not None
+    }
     values |= {name: sizes[size] for name, size in _sizes_among(signature).items()}
     arguments: dict[str, Any] = {}
     missing = []
     for name, argument in signature.items():
         if argument.kind is _Parameter.VAR_KEYWORD:
             arguments |= values.get(name, {})
-        elif name in values or _is_plain(argument.default):
-            arguments[name] = values.get(name)
-        elif not _is_required(argument):
+        elif name in values or is_plain(argument.default):
+            is_tuple = isinstance(argument.default, tuple) and isinstance(values[name], list)
+            arguments[name] = tuple(values[name]) if is_tuple else values.get(name)
+        elif not is_required(argument):
             continue
         elif name in HOLDERS:
-            options = {option: value for option, value in (dict(params) | values).items() if value != _UNSET}
+            options = {option: value for option, value in (dict(params) | values).items() if value != UNSET}
             options |= {option: sizes[size] for option, size in _sizes_among(options_read(module), signature).items()}
             arguments[name] = Options(**options)
-        elif name == "dataset":
-            arguments[name] = _Dataset(task)
-        elif name == "data":
-            arguments[name] = _Dataset(task)[0]
+        elif name in ("dataset", "data"):
+            arguments[name] = pyg_dataset(task)
         else:
             missing.append(name)
     if missing:
-        raise missing_arguments(module, missing)
-    with naming_missing_options(module, params):
-        return module(**arguments).to(task.device)
+        raise _missing_arguments(module, missing)
+    try:
+        instance = module(**arguments)
+    except MissingOption as error:
+        raise missing_options(module, params, error) from None
+    reset = getattr(instance, "reset_parameters", None)  # authors' scripts call it before each run
+    if callable(reset) and not any(map(is_required, inspect.signature(reset).parameters.values())):
+        reset()
+    return instance.to(task.device) if isinstance(instance, nn.Module) else instance
 
 
-def takes_node_count(module: type[nn.Module], params: Mapping[str, Any]) -> bool:
+def takes_node_count(module: type, params: Mapping[str, Any]) -> bool:
     """Whether it is built for one number of nodes, as a module with an embedding for each node is."""
     names = [*inspect.signature(module).parameters, *(options_read(module) if _takes_options(module) else ())]
     return "nodes" in [*_sizes_among(names).values(), *params.values()]
 
 
-@contextmanager
-def naming_missing_options(module: type[nn.Module], params: Mapping[str, Any]) -> Iterator[None]:
-    try:
-        yield
-    except MissingOption as error:
-        others = [name for name in options_read(module) if params.get(name) == _UNSET]
-        raise missing_arguments(module, list(dict.fromkeys([str(error.name), *others]))) from None
+def missing_options(module: type, params: Mapping[str, Any], error: MissingOption) -> InputError:
+    others = [name for name in options_read(module) if params.get(name) == UNSET]
+    return _missing_arguments(module, list(dict.fromkeys([str(error.name), *others])))
 
 
-def missing_arguments(module: type[nn.Module], names: Sequence[str]) -> InputError:
-    owner = module.__name__
-    settings = ",".join(f"{owner}.{name}={_example(name)}" for name in names)
+def _missing_arguments(module: type, names: Sequence[str]) -> InputError:
+    owner, arguments = module.__name__, inspect.signature(module).parameters
+    examples = {name: _example(name, arguments[name].annotation if name in arguments else "") for name in names}
+    sizes = _sizes_among(arguments)
+    if code := [name for name in names if examples[name] == "..."]:
+        own = {size: name for name, size in sizes.items()}
+        taken = {"features": "in_channels", "classes": "out_channels"} | own
+        passed = {name: name for name in (*sizes, *(each for each in arguments if each in HOLDERS))}
+        passed |= {name: "..." if name in code else name for name in names}
+        settable = [f"{name}={examples[name]}" for name in names if name not in code]
+        holders = [name for name in passed if name in HOLDERS]
+        return InputError(
+            f"{owner} takes code for {', '.join(code)}, which --set cannot give. Build it in a subclass:\n\n"
+            f"class My{owner}({owner}):\n"
+            f"    def __init__(self, {', '.join([*taken.values(), *holders, *settable])}):\n"
+            f"        super().__init__({', '.join(f'{name}={value}' for name, value in passed.items())})"
+        )
+    settings = ",".join(f"{owner}.{name}={example}" for name, example in examples.items())
     message = f"{owner} has no default for {', '.join(names)}. Give values, as in --set {settings}."
-    arguments = inspect.signature(module).parameters
-    knows_sizes = {"features", "classes"} <= {*_sizes_among(arguments).values()}
-    if not (knows_sizes or _takes_options(module) or "dataset" in arguments):
+    if not ({"features", "classes"} <= {*sizes.values()} or _takes_options(module) or "dataset" in arguments):
         message += " For the graph's number of features, classes or nodes, give that word as the value."
     return InputError(message)
 
 
-def pyg_data(task: Task, x: Tensor, edge_index: Tensor) -> Any:
-    """PyG's `Data`. As everywhere, the labels are -1 outside the training and validation nodes."""
-    from torch_geometric.data import Data
-
-    if len(x) != task.n_nodes:  # in the inductive setting, a larger graph than it was trained on
-        return Data(x=x, edge_index=edge_index, num_classes=task.n_classes)
-    is_train, is_val = (np.isin(np.arange(task.n_nodes), nodes) for nodes in (task.train, task.val))
-    arrays = {"y": task.labels.copy(), "train_mask": is_train, "val_mask": is_val}
-    tensors = {name: torch.as_tensor(array, device=x.device) for name, array in arrays.items()}
-    return Data(x=x, edge_index=edge_index, num_classes=task.n_classes, **tensors)
+def pyg_dataset(task: Task) -> Any:
+    """PyG's `Data`, which also serves as the data set of this one graph. Labels that it may not know are -1."""
+    tensors: dict[str, Any] = {"x": task.features.toarray(), "edge_index": task.edges}
+    data = pyg_data(task.n_classes, task.labels, {"train": task.train, "val": task.val}, task.device, **tensors)
+    return _dataset_class(type(data))(**data.to_dict())
 
 
-class _Dataset:
-    """What constructors ask of a PyG dataset of one graph."""
+@cache
+def _dataset_class(data_class: type) -> type:
+    class Dataset(data_class):
+        data = property(lambda self: self)
 
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self.num_features = self.num_node_features = task.features.shape[1]
-        self.num_classes, self.num_nodes = task.n_classes, task.n_nodes
+        def __getitem__(self, key: Any) -> Any:
+            return [self][key] if isinstance(key, int) else super().__getitem__(key)
 
-    def __len__(self) -> int:
-        return 1
-
-    def __getitem__(self, index: int) -> Any:
-        return [self.data][index]
-
-    @property
-    def data(self) -> Any:
-        task = self._task
-        x, edge_index = (torch.as_tensor(array, device=task.device) for array in (task.features.toarray(), task.edges))
-        return pyg_data(task, x, edge_index.long())
+    return Dataset
 
 
 def _sizes(task: Task) -> dict[str, int]:
@@ -155,31 +159,21 @@ def _sizes_among(names: Collection[str], taken: Collection[str] = ()) -> dict[st
     return found
 
 
-def _takes_options(module: type[nn.Module]) -> bool:
-    return any(name in HOLDERS and _is_required(each) for name, each in inspect.signature(module).parameters.items())
+def _takes_options(module: type) -> bool:
+    return any(name in HOLDERS and is_required(each) for name, each in inspect.signature(module).parameters.items())
 
 
-def _is_required(argument: _Parameter) -> bool:
-    is_variadic = argument.kind in (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
-    return argument.default is _Parameter.empty and not is_variadic
-
-
-def _is_text(argument: _Parameter) -> bool:
-    return isinstance(argument.default, str)
-
-
-def _is_plain(default: object) -> bool:
+def is_plain(default: object) -> bool:
     return isinstance(default, bool | int | float | str)
 
 
-def _declaration(default: Any, annotation: Any = None) -> Param:
-    if not _is_plain(default):
-        return Param(None, untyped=True)  # None leaves it to the module
-    if type(default) is int and annotation in (float, "float"):
-        return Param(float(default))
-    return Param(default, untyped=type(default) is not bool and default == 0)  # as in dropout=0
-
-
-def _example(name: str) -> float:
-    examples = {"drop": 0.5, "layer": 2, "head": 8, "alpha": 0.1}
-    return next((value for word, value in examples.items() if word in name.lower()), 16)
+def _example(name: str, annotation: object) -> str:
+    """A value that fits the annotation, or else the name; "..." if it needs a module or a function."""
+    kind = "" if annotation is _Parameter.empty else inspect.formatannotation(annotation).lower()
+    by_kind = {"callable|module": "...", "list|tuple|sequence": "[16]", "bool": "True", "str": "TEXT"}
+    by_name = {_CODE: "...", "drop": "0.5", "layer": "2", "head": "8", "alpha|rate|ratio|thresh|lam": "0.1"}
+    if kind in ("int", "'int'", "float", "'float'"):
+        del by_name[_CODE]
+    found = [example for pattern, example in by_kind.items() if re.search(pattern, kind)]
+    found += [example for pattern, example in by_name.items() if re.search(pattern, name.lower())]
+    return found[0] if found else "0.5" if "float" in kind else "16"

@@ -1,5 +1,6 @@
 """A user's module behind the interface that the trainer and the attacks call."""
 
+import copy
 import inspect
 from contextlib import nullcontext
 from typing import Any
@@ -8,31 +9,32 @@ import torch
 from torch import Tensor, nn
 
 from bench.core.task import Task
-from bench.models.adapters.plain_module.constructor import pyg_data
+from bench.models.adapters.plain_module.inputs import Given, Inputs
 from bench.models.adapters.plain_module.pyg_layers import WeightedLayers, clear_caches, pyg_layers
-from bench.models.adapters.plain_module.signature import DATA, DENSE, EDGE_INDEX, SPARSE, signature_of
-from bench.models.adapters.plain_module.sparse_products import SparseProducts, Twins
+from bench.models.adapters.plain_module.signature import forward_arguments
+from bench.models.adapters.plain_module.sparse_products import SparseProducts
 from bench.nn.dense import Matrix
 from bench.nn.edges import Edges
 from bench.nn.network import Network, Nodes, rows_of
-from bench.nn.reuse import current_step, once_per_graph
-
-ADJACENCIES = {
-    "symmetric": "D^-½ (A + I) D^-½",
-    "row": "D^-1 (A + I)",
-    "self-loops": "A + I",
-    "raw": "A",
-}
+from bench.nn.random_stream import RandomStream
+from bench.nn.reuse import current_step
+from bench.nn.sparse import Sparse
 
 
 class UserNetwork(Network):
-    """`form` is that in which the module gets the graph, and `adjacency` the kind of matrix if it gets one."""
+    """`form` is that in which the module gets the graph, and `adjacency` the kind of matrix if it gets one.
 
-    def __init__(self, module: nn.Module, task: Task, form: str, adjacency: str) -> None:
+    `with_units` gives it the features as the graph has them, which weights from elsewhere were trained on.
+    """
+
+    def __init__(self, module: nn.Module, task: Task, form: str, adjacency: str, with_units: bool = False) -> None:
         super().__init__()
+        self._scale = task.feature_scale if with_units else None
         self.module, self.form, self._task, self._adjacency = module, form, task, adjacency
-        self._signature, self.pyg_layers = signature_of(type(module)), pyg_layers(module)
-        self._latest_inputs: tuple = ()
+        self.pyg_layers, self.given = pyg_layers(module), Given()
+        self._graph: tuple = ()  # the features and the edges from which the arguments were derived
+        self._watched: set[bool] = set()  # the modes in which a call has been checked for edits to its inputs
+        self._edited: set[int] = set()  # the places in `given.twins` of the inputs that it edits
         self._extra_loss: Tensor | float = 0.0
         self.returns_several = False
 
@@ -42,39 +44,48 @@ class UserNetwork(Network):
         return self.module
 
     def forward(self, x: Matrix, edges: Edges, nodes: Nodes | None = None) -> Tensor:
-        if self.training and (step := current_step()):
+        if not (step := current_step()):
+            RandomStream(self._task.seed, self._task.device).seed_torch()  # it may draw even in evaluation mode
+        elif self.training:
             step.random.seed_torch()
-        if self._latest_inputs != (x, edges) or edges.weights.requires_grad or x.values.requires_grad:
-            clear_caches(self.pyg_layers)
-            self._latest_inputs = (x, edges)
         output = self._call(x, edges)
+        if self.training not in self._watched:
+            self._watched.add(self.training)
+            if edited := {place for place, twins in enumerate(self.given.twins) if twins.undo_edits()}:
+                self._edited |= edited
+                output = self._call(x, edges)
         # Here, since an attack calls this with other parameters than the module's own.
         self._extra_loss = self._extra_loss_of(output) if self.training else 0.0
-        return rows_of(self._logits_in(output, x.shape[0]), nodes)
+        self.returns_several = isinstance(output, tuple | list | dict)
+        return rows_of(scores_in(output, (x.shape[0], self._task.n_classes)), nodes)
 
     def training_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         return super().training_loss(logits, labels) + self._extra_loss
 
     def _call(self, x: Matrix, edges: Edges) -> Any:
-        features, signature = _dense_features(x), self._signature
-        if self.form in (SPARSE, DENSE):
-            matrix = _adjacency_tensor(edges, self._adjacency, self.form)
-            with SparseProducts([features, matrix]):
-                return self.module(*self._in_order(features.tensor, matrix.tensor))
-        edge_index, keywords = _edge_index(edges), {}
-        if self.form == EDGE_INDEX:
-            arguments = self._in_order(features.tensor, edge_index)
-            keywords = {signature.edge_weight: edges.weights} if signature.edge_weight else {}
-        else:
-            arguments = (pyg_data(self._task, features.tensor, edge_index) if self.form == DATA else features.tensor,)
+        if self._graph != (x, edges) or edges.weights.requires_grad or x.values.requires_grad:
+            clear_caches(self.pyg_layers)
+        if self._edited:  # then each call gets tensors of its own
+            self._derive_arguments(x.with_values(x.values), edges.reweighted(edges.weights))
+        elif self._graph != (x, edges):
+            self._derive_arguments(x, edges)
+        (positional, keywords), given = self._arguments, self.given
         weighting: Any = nullcontext()
-        if self.pyg_layers and (edges.weights.requires_grad or (edges.weights != 1).any()):
-            weighting = WeightedLayers(self.pyg_layers, edge_index, edges.weights, x.shape[0], bool(keywords))
-        with weighting, SparseProducts([features]):
-            return self.module(*arguments, **keywords)
+        if self.pyg_layers and any(each.requires_grad or (each != 1).any() for _, each in given.weights):
+            weighting = WeightedLayers(self.pyg_layers, given.weights, x.shape[0], given.has_edge_weight)
+        unedited = (twins for place, twins in enumerate(given.twins) if place not in self._edited)
+        positional = [copy.copy(each) if hasattr(each, "edge_stores") else each for each in positional]  # PyG's Data
+        with weighting, SparseProducts(unedited):
+            return self.module(*positional, **keywords)
 
-    def _in_order(self, x: Tensor, graph: Tensor) -> tuple[Tensor, ...]:
-        return (graph, x) if self._signature.is_graph_first else (x, graph)
+    def _derive_arguments(self, x: Matrix, edges: Edges) -> None:
+        self._graph, self.given = (x, edges), Given()
+        with torch.enable_grad():  # a later call may need the gradient that this one does not
+            if self._scale is not None:
+                scale = x.values.new_tensor(self._scale)
+                x = x.with_values(x.values * (scale[x.pattern.columns] if isinstance(x, Sparse) else scale))
+            graph = Inputs(self._task, x, edges, self.given)
+            self._arguments: Any = forward_arguments(self.module, self.form, graph, self._adjacency)
 
     def _extra_loss_of(self, output: Any) -> Tensor | float:
         extra_loss = getattr(self.module, "extra_loss", None)
@@ -82,36 +93,13 @@ class UserNetwork(Network):
             return 0.0
         return extra_loss(output) if inspect.signature(extra_loss).parameters else extra_loss()
 
-    def _logits_in(self, output: Any, size: int) -> Tensor:
-        """Of several outputs, the first that has their shape."""
-        shape = (size, self._task.n_classes)
-        self.returns_several = isinstance(output, tuple | list | dict)
-        parts = output.values() if isinstance(output, dict) else output if self.returns_several else [output]
+
+def scores_in(output: Any, *shapes: tuple[int, ...]) -> Any:
+    """Of several outputs, the first that has such a shape."""
+    parts = output.values() if isinstance(output, dict) else output if isinstance(output, tuple | list) else [output]
+    for shape in shapes:
         for part in parts:
-            if torch.is_tensor(part) and part.shape == shape:
+            if getattr(part, "shape", None) == shape:
                 return part
-        found = ", ".join(str(tuple(part.shape)) if torch.is_tensor(part) else type(part).__name__ for part in parts)
-        raise ValueError(f"forward() must return {shape} logits or log-probabilities, not {found}.")
-
-
-@once_per_graph
-def _dense_features(x: Matrix) -> Twins:
-    return Twins.of(x.to_dense(), x.with_values(x.values))
-
-
-@once_per_graph
-def _edge_index(edges: Edges) -> Tensor:
-    pattern = edges.adjacency.pattern
-    return torch.stack([pattern.rows, pattern.columns]).long()
-
-
-@once_per_graph
-def _adjacency_tensor(edges: Edges, kind: str, form: str) -> Twins:
-    matrix = edges.adjacency if kind == "raw" else edges.normalised if kind == "symmetric" else edges.looped
-    if kind == "row":
-        matrix = matrix.with_values(matrix.values / matrix.row_sums().index_select(0, matrix.pattern.rows))
-    if form == DENSE:
-        return Twins.of(matrix.to_dense(), matrix)
-    entries = torch.stack([matrix.pattern.rows, matrix.pattern.columns]).long()
-    tensor = torch.sparse_coo_tensor(entries, matrix.values.clone(), matrix.shape, check_invariants=False)
-    return Twins.of(tensor.coalesce(), matrix)
+    found = ", ".join(str(tuple(part.shape)) if hasattr(part, "shape") else type(part).__name__ for part in parts)
+    raise ValueError(f"It must return {shapes[0]} logits or log-probabilities, not {found}.")

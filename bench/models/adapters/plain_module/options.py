@@ -2,8 +2,9 @@
 
 import argparse
 import dis
-from collections.abc import Iterator
-from types import CodeType, FunctionType
+import sys
+from collections.abc import Collection, Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from bench.methods.users.imports import is_library, nested_code
@@ -60,8 +61,15 @@ def _reachable_code(module: type) -> Iterator[CodeType]:
             yield code
 
 
-def parsed_defaults(module: type) -> dict[str, Any]:
-    """The options that the module's file parsed when it was imported, which are its author's defaults."""
-    variables = getattr(module.__init__, "__globals__", {})  # type: ignore[misc]
-    parsed = (value for value in variables.values() if isinstance(value, argparse.Namespace))
-    return {name: value for namespace in parsed for name, value in vars(namespace).items()}
+def parsed_defaults(module: type, names: Collection[str]) -> dict[str, Any]:
+    """The authors' defaults for these options, from any script of the user's that defines or imports the class."""
+    classes = [each for each in module.__mro__ if not is_library(each.__module__)] or [module]
+    defaults: dict[str, Any] = {}
+    for script in list(sys.modules.values()) if names else ():
+        variables = vars(script) if type(script) is ModuleType else {}
+        if any(variables.get(each.__name__) is each for each in classes) and not is_library(script.__name__):
+            for parser in (value for value in variables.values() if isinstance(value, argparse.ArgumentParser)):
+                defaults |= {name: value for name in names if (value := parser.get_default(name)) is not None}
+            for parsed in (value for value in variables.values() if isinstance(value, argparse.Namespace)):
+                defaults |= {name: value for name, value in vars(parsed).items() if name in names}
+    return defaults

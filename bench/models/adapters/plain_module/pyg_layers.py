@@ -7,6 +7,8 @@ weight of 1 changes nothing:
 - A softmax over neighbours has its terms multiplied by the weights before they are normalised.
 - Any other layer has its messages multiplied by the weights.
 - A mean divides by max(1, Σ w) in place of the number of messages.
+- Any other aggregation, such as a maximum, gets the messages of the present edges, drawn towards that mean by 1 - w.
+  It has no derivative for an absent edge, which takes that of a mean instead.
 """
 
 import inspect
@@ -33,15 +35,18 @@ def clear_caches(layers: Iterable[nn.Module]) -> None:
 
 
 class WeightedLayers:
-    """A context in which the layers weigh their edges. `is_given` says that the module itself gets the weights."""
+    """A context in which the layers weigh their edges.
 
-    def __init__(self, layers: Sequence[Any], edge_index: Tensor, weights: Tensor, size: int, is_given: bool) -> None:
-        self._layers, self._edge_index, self._weights = layers, edge_index, weights
-        self._size, self._is_given = size, is_given
+    `graphs` holds each edge_index that the module gets, with its weights. `is_given` says that it gets weights too.
+    """
+
+    def __init__(self, layers: Sequence[Any], graphs: list[tuple[Tensor, Tensor]], size: int, is_given: bool) -> None:
+        self._layers, self._graphs, self._size, self._is_given = layers, graphs, size, is_given
         self._is_weighted = False  # whether the running layer has applied the weights already
         self._current: Tensor | None = None  # the edges of its messages
 
     def __enter__(self) -> None:
+        from torch_geometric.nn import MessagePassing
         from torch_geometric.utils import softmax
 
         self._undo = undo = ExitStack()
@@ -49,7 +54,11 @@ class WeightedLayers:
             undo.callback(layer.register_forward_pre_hook(self._before_layer, with_kwargs=True).remove)
             undo.callback(layer.register_propagate_forward_pre_hook(self._note_edges).remove)
             undo.callback(layer.register_edge_update_forward_pre_hook(self._note_edges).remove)
-            undo.callback(layer.register_message_forward_hook(self._weigh_messages).remove)
+            if type(layer).aggregate is MessagePassing.aggregate and layer.aggr_module is not None:
+                vars(layer.aggr_module)["forward"] = partial(self._aggregate, layer.aggr_module)
+                undo.callback(vars(layer.aggr_module).pop, "forward", None)
+            else:
+                undo.callback(layer.register_message_forward_hook(self._weigh_messages).remove)
             for variables in (layer.message.__globals__, layer.edge_update.__globals__):
                 if variables.get("softmax") is softmax:  # no hook lies between a softmax and the dropout after it
                     undo.enter_context(patch.dict(variables, softmax=partial(self._weighted_softmax, softmax)))
@@ -70,6 +79,8 @@ class WeightedLayers:
             own, weights = call.arguments.get("edge_weight"), self._weights_of(edge_index)
             call.arguments["edge_weight"] = weights if own is None else own * weights.view_as(own)
             self._is_weighted = True
+            if own is None and getattr(layer, "improved", False):  # it doubles the self-loops only if given weights
+                self._undo.enter_context(patch.object(layer, "improved", False))
         return call.args, call.kwargs
 
     def _note_edges(self, layer: Any, inputs: tuple) -> None:
@@ -95,23 +106,59 @@ class WeightedLayers:
         return terms / totals.where(totals > 0, 1)
 
     def _weigh_messages(self, layer: Any, inputs: tuple, messages: Tensor) -> Tensor | None:
-        if self._current is None or (self._is_weighted and layer.aggr != "mean"):
+        if self._current is None or self._is_weighted:
             return None
-        weights = self._weights_of(self._current)
-        factors = torch.ones_like(weights) if self._is_weighted else weights
-        if layer.aggr == "mean":
-            targets = self._current[1 if layer.flow == "source_to_target" else 0]
-            totals = weights.new_zeros(self._size).index_add(0, targets, weights)
-            factors = factors * (targets.bincount(minlength=self._size) / totals.clamp(min=1)).index_select(0, targets)
-        return messages * _along(layer.node_dim, factors, messages)
+        return messages * _along(layer.node_dim, self._weights_of(self._current), messages)
+
+    def _aggregate(self, aggregation: Any, messages: Tensor, index: Tensor, **options: Any) -> Tensor:
+        from torch_geometric.nn import aggr
+        from torch_geometric.utils import scatter
+
+        unweighted, dim = partial(type(aggregation).forward, aggregation), options["dim"]
+        if self._current is None or messages.shape[dim] != self._current.shape[1]:
+            return unweighted(messages, index=index, **options)
+        if isinstance(aggregation, aggr.MultiAggregation):
+            return aggregation.combine(
+                [self._aggregate(each, messages, index, **options) for each in aggregation.aggrs]
+            )
+        total = partial(scatter, index=index, dim=dim, dim_size=options["dim_size"])
+        if isinstance(aggregation, aggr.SumAggregation) and self._is_weighted:
+            return total(messages)
+        weights = _along(dim, self._weights_of(self._current), messages)
+        weighted = messages if self._is_weighted else messages * weights
+        if isinstance(aggregation, aggr.SumAggregation):
+            return total(weighted)
+        means = total(weighted) / total(weights).clamp(min=1)
+        if isinstance(aggregation, aggr.MeanAggregation):
+            return means
+        present = weights.flatten().nonzero().flatten()
+        drawn = (weighted + (1 - weights) * means.index_select(dim, index)).index_select(dim, present)
+        output = unweighted(drawn, index=index[present], **options | {"ptr": None})
+        if output.shape != means.shape:
+            return output
+        pull = (weights == 0) * (weighted - weights * output.detach().index_select(dim, index))
+        return output + total(pull) / (total(weights) + 1)
 
     def _weights_of(self, edge_index: Tensor) -> Tensor:
         """A layer may get other edges than the module did. Those that were added, such as self-loops, weigh 1."""
-        if edge_index is self._edge_index:
-            return self._weights
-        known, wanted = (each[0] * self._size + each[1] for each in (self._edge_index, edge_index))
+        for known, weights in self._graphs:
+            if edge_index is known:
+                return weights
+
+        wanted = self._keys(edge_index)
+
+        def overlap(graph: tuple[Tensor, Tensor]) -> float:
+            common = int(torch.isin(self._keys(graph[0]), wanted).sum())
+            return common / (len(graph[1]) + len(wanted) - common + 1)
+
+        source, weights = max(self._graphs, key=overlap) if len(self._graphs) > 1 else self._graphs[0]
+        if not len(known := self._keys(source)):
+            return weights.new_ones(len(wanted))
         places = torch.searchsorted(known, wanted).clamp(max=len(known) - 1)
-        return self._weights.index_select(0, places).where(known[places] == wanted, 1)
+        return weights.index_select(0, places).where(known[places] == wanted, 1)
+
+    def _keys(self, edge_index: Tensor) -> Tensor:
+        return edge_index[0] * self._size + edge_index[1]
 
 
 def _is_edge_index(value: object) -> bool:

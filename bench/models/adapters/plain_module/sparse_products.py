@@ -30,6 +30,14 @@ class Twins(NamedTuple):
     def of(tensor: Tensor, matrix: Matrix) -> "Twins":
         return Twins(tensor, matrix, tensor._version)
 
+    def undo_edits(self) -> bool:
+        """Whether the tensor had been changed in place. Torch does not count changes through `.data` or NumPy."""
+        tensor = self.tensor.data
+        given, true = (tensor._values(), self.matrix.values) if tensor.is_sparse else (tensor, self.matrix.to_dense())
+        if is_edited := not torch.equal(given, true):
+            given.copy_(true.detach())
+        return is_edited or self.tensor._version != self.edits
+
 
 class SparseProducts(TorchFunctionMode):
     """While it is active, a product with one of the tensors uses its sparse twin. Any other use gets the tensor."""

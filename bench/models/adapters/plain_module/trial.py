@@ -2,96 +2,126 @@
 
 import random
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch import Tensor
 
-from bench.core.errors import InputError
-from bench.core.graph import UNLABELLED
-from bench.core.matrices import canonical, row_indices, undirected
+from bench.core.graph import UNLABELLED, Graph
+from bench.core.matrices import canonical, identity, row_indices, undirected
 from bench.core.task import Task
+from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module.network import UserNetwork
-from bench.models.adapters.plain_module.options import MissingOption
-from bench.models.adapters.plain_module.signature import Signature
+from bench.models.adapters.plain_module.trained import learned_state
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
 from bench.nn.random_stream import RandomStream
 from bench.nn.training import Trainer
 
+if TYPE_CHECKING:
+    from bench.models.adapters.plain_module.model import ModuleModel
+
 _NODES, _EDGES = 64, 128
-Build = Callable[[Task, str], UserNetwork]  # a new network for a task, which gets the graph in this form
 
 
 @dataclass(frozen=True)
 class Trial:
-    form: str  # in which the module takes the graph
-    has_pyg_layers: bool
+    form: str = ""  # in which the module takes the graph; empty if forward runs in none
+    error: Exception | None = None  # why it does not
+    is_built: bool = True  # whether its constructor ran
+    takes_weights: bool = False
+    is_dense: bool = False  # whether it takes a dense adjacency
     returns_several: bool = False
+    idle: tuple[str, ...] = ()  # the parameters on which the loss does not depend
     ignores_edges: bool = False  # once it is trained, other edges give the same output
     counts_absent_edges: bool = False  # an edge of weight 0 changes its output
-    lacks_gradient: bool = False  # to the edges' weights
+    lacks_gradient: bool = False  # to the edges' weights, or to those of the absent edges
 
 
-def try_module(build: Build, signature: Signature, features: int, classes: int) -> Trial:
-    """If the module fails on the small graph, nothing is claimed. The real fit then shows whatever is wrong."""
-    task = _small_task(features, classes)
+def try_module(model: "ModuleModel", forms: Sequence[str], task: Task, thorough: bool) -> Trial:
+    """Unless it is `thorough`, it only finds the form."""
+    errors = []
     with _keeping_random_state(), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
-        has_pyg_layers = False
-        for form in signature.forms:
-            try:
-                network = build(task, form)
-                has_pyg_layers = bool(network.pyg_layers)
-                return _examine(network, task)
-            except (InputError, MissingOption):
-                raise
-            except Exception:
-                continue
-    return Trial(signature.likeliest, has_pyg_layers)
+        for form in forms or ("",):
+            with apart(model.module) as cls:
+                try:
+                    module = model.untrained(cls, task)
+                except Exception as error:
+                    return Trial(error=error, is_built=False)
+                try:
+                    return _examine(model, model.as_network(module, task, form), task, thorough) if form else Trial()
+                except Exception as error:
+                    errors.append(error)
+    return Trial(error=errors[-1])
 
 
-def _examine(network: UserNetwork, task: Task) -> Trial:
+def _examine(model: "ModuleModel", network: UserNetwork, task: Task, thorough: bool) -> Trial:
     x, edges = as_matrix(task.features), Edges.of(task.adjacency)
     # A few steps, since a last layer may start at zero.
-    Trainer(network, task, RandomStream(0, "cpu"), lr=0.01, weight_decay=0).train(x, edges, steps=2)
-    trial = Trial(network.form, bool(network.pyg_layers), network.returns_several)
+    trainer = Trainer(network, task, RandomStream(0, "cpu"), lr=0.01, weight_decay=0)
+    trainer.train(x, edges, steps=2)
+    given = network.given
+    takes_weights = given.has_matrix or given.has_edge_weight or bool(network.pyg_layers)
+    is_dense = any(each.tensor.shape == task.adjacency.shape and not each.tensor.is_sparse for each in given.twins)
+    trial = Trial(network.form, None, True, takes_weights, is_dense, network.returns_several)
+    if not thorough:
+        return trial
+    trainable = {name: each for name, each in network.module.named_parameters() if each.requires_grad}
+    loss = network.training_loss(network.train()(x, edges, trainer.train_nodes), trainer.train_labels)
+    gradients = torch.autograd.grad(loss, list(trainable.values()), allow_unused=True)
+    trial = replace(trial, idle=tuple(name for name, each in zip(trainable, gradients, strict=True) if each is None))
 
-    def logits(on: Edges) -> Tensor:
-        torch.manual_seed(0)  # it may draw even in evaluation mode
-        return network.eval()(x, on)
-
-    more = canonical(task.adjacency + _random_edges(np.random.default_rng(1))).sign()
-    clean = logits(edges)
-    if torch.equal(clean, logits(Edges.of(more))):
-        return replace(trial, ignores_edges=True)
-    weights = task.adjacency[row_indices(more), more.indices]
-    padded = Edges.of(more).reweighted(torch.tensor(weights, requires_grad=True))
+    state = learned_state(network.module, lambda: model.untrained(type(network.module), task))
+    more = canonical(task.adjacency + _random_edges(np.random.default_rng(1), task.n_nodes)).sign()
+    weights = torch.tensor(task.adjacency[row_indices(more), more.indices], requires_grad=True)
+    clean = model.by_new_instance(task, network.form, state, x, edges)
     try:
-        output = logits(padded)
-        (gradient,) = torch.autograd.grad(output.square().sum(), padded.weights, materialize_grads=True)
+        if torch.equal(clean, model.by_new_instance(task, network.form, state, x, Edges.of(more))):
+            return replace(trial, ignores_edges=True)
+        output = model.by_new_instance(task, network.form, state, x, Edges.of(more).reweighted(weights))
+        (gradient,) = torch.autograd.grad(output.square().sum(), weights, materialize_grads=True)
     except RuntimeError:  # as when it turns its adjacency into a NumPy array
         return replace(trial, lacks_gradient=True)
     is_same = torch.allclose(output, clean, atol=1e-3 * float(clean.std()))
-    return replace(trial, counts_absent_edges=not is_same, lacks_gradient=not gradient.any())
+    return replace(trial, counts_absent_edges=not is_same, lacks_gradient=not gradient[weights == 0].any())
 
 
-def _small_task(features: int, classes: int) -> Task:
+def small_task(features: int, classes: int) -> Task:
     rng, nodes = np.random.default_rng(0), np.arange(_NODES)
     x = sp.csr_array(
         (np.ones(8 * _NODES), (nodes.repeat(8), rng.integers(min(features, 24), size=8 * _NODES))), (_NODES, features)
     )
-    labels = np.where(nodes < 48, nodes % classes, UNLABELLED)
-    return Task(_random_edges(rng), canonical(x).sign(), labels, nodes[:32], nodes[32:48], classes)
+    return _with_made_up_labels(_random_edges(rng, _NODES), canonical(x).sign(), classes)
 
 
-def _random_edges(rng: np.random.Generator) -> sp.csr_array:
-    """Every node has some."""
-    first = np.arange(_EDGES) % _NODES
-    return undirected(first, (first + rng.integers(1, _NODES, size=_EDGES)) % _NODES, _NODES)
+def sizes_of(graph: Graph | Task) -> tuple[int, int]:
+    """The numbers of features and of classes that a module gets."""
+    if isinstance(graph, Task):
+        return graph.features.shape[1], graph.n_classes
+    return graph.n_features or graph.n_nodes, len(graph.class_names)
+
+
+def stand_in(graph: Graph | Task) -> Task:
+    """A task on this graph for a trial, which needs no split and no true label."""
+    features = identity(graph.n_nodes) if graph.features is None else graph.features
+    return _with_made_up_labels(graph.adjacency, features, sizes_of(graph)[1]).without_units()
+
+
+def _with_made_up_labels(adjacency: sp.csr_array, features: sp.csr_array, classes: int) -> Task:
+    size = adjacency.shape[0]
+    nodes, half, most = np.arange(size), size // 2, 3 * size // 4
+    labels = np.where(nodes < most, nodes % classes, UNLABELLED)
+    return Task(adjacency.copy(), features.copy(), labels, nodes[:half], nodes[half:most], classes)
+
+
+def _random_edges(rng: np.random.Generator, size: int) -> sp.csr_array:
+    """On the small graph, every node has some."""
+    first = np.arange(_EDGES) % size
+    return undirected(first, (first + rng.integers(1, size, size=_EDGES)) % size, size)
 
 
 @contextmanager
