@@ -6,13 +6,16 @@ calls, so the Python interface works on a `snapshot`: a copy that is hashed anew
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from bench.core.errors import InputError
 from bench.core.hashing import digest
-from bench.core.matrices import canonical, column_sizes, is_binary
+from bench.core.matrices import canonical, column_sizes, identity, is_binary
+from bench.core.pyg import pyg_data
 from bench.core.terms import EVASION, POISONING
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 
@@ -108,6 +111,17 @@ class Graph:
             more_splits=tuple(split.snapshot() for split in self.more_splits),
         )
 
+    def to_pyg(self, split: Split | str | int | None = None) -> Any:
+        """PyG's `Data`, with every label and the masks of the split that `fit` would use for this `split`.
+
+        A graph without features gets the identity.
+        """
+        chosen = import_module("bench.data.splits.choosing").find_split(self, split)  # which is built on this module
+        features = identity(self.n_nodes) if self.features is None else self.features
+        arrays = {"x": features.toarray(), "edge_index": np.stack(self.adjacency.nonzero()), "y": self.labels}
+        parts = {"train": chosen.train, "val": chosen.val, "test": chosen.test}
+        return pyg_data(arrays | {"num_classes": len(self.class_names)}, parts)
+
     def __repr__(self) -> str:
         return (
             f"Graph({self.name!r}: {self.n_nodes:,} nodes, {self.n_edges:,} edges, "
@@ -166,3 +180,10 @@ class Attacked:
     def features_on(self, graph: Graph) -> Graph:
         """The graph with its clean edges, and the features that a model then gets."""
         return graph if self.features is None else replace(graph, features=self.features)
+
+    def to_pyg(self, graph: Graph) -> Any:
+        """PyG's `Data` of the graph as attacked, with the masks of the split that the attack was aimed at."""
+        edges = digest(canonical(graph.adjacency))
+        if self.adjacency.shape != graph.adjacency.shape or self.provenance.get("clean_edges", edges) != edges:
+            raise InputError(f"This attack was made for another graph than {graph.name}. Give that one.")
+        return replace(self.features_on(graph), adjacency=self.adjacency).to_pyg(self.split)

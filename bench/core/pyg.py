@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 
 
-def pyg_data(
-    n_classes: int,
-    labels: np.ndarray | None = None,
-    parts: Mapping[str, np.ndarray] = {},
-    device: str = "cpu",
-    **attributes: Any,
-) -> Any:
-    """A `Data` with `y`, a mask for each part of the split, and the attributes. Arrays become tensors."""
-    torch, data = import_module("torch"), import_module("torch_geometric.data")
-    if labels is not None:
-        masks = {f"{name}_mask": np.isin(np.arange(len(labels)), nodes) for name, nodes in parts.items()}
-        attributes = {"y": labels, **masks} | attributes
-    for name, value in attributes.items():
+def pyg_data(attributes: Mapping[str, Any], parts: Mapping[str, np.ndarray], device: str = "cpu") -> Any:
+    """A `Data` with these attributes, arrays as tensors, and a mask for each part of the split."""
+    torch, pyg = import_module("torch"), import_module("torch_geometric.data")
+    masks = {f"{name}_mask": np.isin(np.arange(len(attributes["x"])), nodes) for name, nodes in parts.items()}
+    values: dict[str, Any] = {**masks, **attributes}
+    for name, value in values.items():
         if isinstance(value, np.ndarray):
-            attributes[name] = torch.tensor(value.astype(np.int64) if value.dtype.kind == "i" else value, device=device)
-    return data.Data(num_classes=n_classes, **attributes)
+            values[name] = torch.tensor(value.astype(np.int64) if value.dtype.kind == "i" else value, device=device)
+    return pyg.Data(**values)

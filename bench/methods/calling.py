@@ -1,22 +1,26 @@
 """Calling a model: seeding it, checking what it returns, and finding how far an attack can see into it."""
 
+import copy
 import dataclasses
 import random
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
+from bench.core.errors import InputError
 from bench.core.graph import Graph
 from bench.core.task import Task
 from bench.core.terms import OWN_NETWORK, SURROGATE
 from bench.methods.model import Cost, Fit, Model
 from bench.methods.neural import Neural, Predictor
+from bench.methods.versions import is_built_in
 from bench.nn.adversarial import fresh_pairs
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
+from bench.nn.network import Network, OnDefendedGraph
 
 
 def seeded(model: Model, task: Task) -> Task:
@@ -118,6 +122,34 @@ def predictor_of(model: Model, task: Task, fit: Fit) -> Predictor | None:
         predictor = dataclasses.replace(predictor, defended=model.defended(task))  # type: ignore[attr-defined]
     with torch.no_grad():
         return predictor if are_same_scores(predictor(Edges.of(task.adjacency, task.device)), fit.scores) else None
+
+
+def faithful_module(model: Model, task: Task, fit: Fit, is_evaded: bool = False) -> Any:
+    """`fit.module`, if calling it on the graph gives the fit's scores. Otherwise one that does, or that refuses."""
+    if not isinstance(predictor := fit.predict, Predictor):
+        return fit.module
+    if not isinstance(module := fit.module, Network):
+        return predictor.network.for_users if is_evaded else module
+    if is_built_in(type(model)):
+        return module
+    # A subclass may have changed the graph before its network saw it.
+    x, edges = as_matrix(task.features, task.device), Edges.of(task.adjacency, task.device)
+    if are_same_scores(module(x, edges), fit.scores):
+        return module
+    if is_defended(model):
+        defended = OnDefendedGraph(module, model.defended(task))  # type: ignore[attr-defined]
+        if are_same_scores(defended(x, edges), fit.scores):
+            return defended
+    refusing = copy.copy(module)
+    refusing.forward = _refuse  # type: ignore[method-assign]
+    return refusing
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise InputError(
+        "This module holds the trained weights, but not what the model's fit does around them, so it would not give "
+        "Fit.scores. Give the model a method defended(task)."
+    )
 
 
 def remark_on(model: Model, graph: Graph) -> str:

@@ -56,7 +56,7 @@ MODELS: dict[str, type[Model]] = {
 }
 
 
-def _from_module(cls: type) -> type:
+def _from_module(cls: Any) -> type:
     trains_itself = own_fit.has_fit(cls) and own_fit.takes_labels(cls)
     return as_model(cls) if (issubclass(cls, nn.Module) or trains_itself) and not issubclass(cls, Model) else cls
 

@@ -56,9 +56,8 @@ def construct(module: type, params: Mapping[str, Any], task: Task) -> Any:
     values |= {
         name: params[name] for name, each in signature.items() if isinstance(each.default, str) and name in params
     }
-    values = {"device": task.device, "seed": task.seed} | {
-        name: each for name, each in values.items() if each is not None
-    }
+    of_the_run: dict[str, Any] = {"device": task.device, "seed": task.seed}
+    values = of_the_run | {name: value for name, value in values.items() if value is not None}
     values |= {name: sizes[size] for name, size in _sizes_among(signature).items()}
     arguments: dict[str, Any] = {}
     missing = []
@@ -127,14 +126,16 @@ def _missing_arguments(module: type, names: Sequence[str]) -> InputError:
 
 def pyg_dataset(task: Task) -> Any:
     """PyG's `Data`, which also serves as the data set of this one graph. Labels that it may not know are -1."""
-    tensors: dict[str, Any] = {"x": task.features.toarray(), "edge_index": task.edges}
-    data = pyg_data(task.n_classes, task.labels, {"train": task.train, "val": task.val}, task.device, **tensors)
-    return _dataset_class(type(data))(**data.to_dict())
+    arrays = {"x": task.features.toarray(), "edge_index": task.edges, "y": task.labels, "num_classes": task.n_classes}
+    data = pyg_data(arrays, {"train": task.train, "val": task.val}, task.device)
+    return _dataset_class()(**data.to_dict())
 
 
 @cache
-def _dataset_class(data_class: type) -> type:
-    class Dataset(data_class):
+def _dataset_class() -> type:
+    from torch_geometric.data import Data
+
+    class Dataset(Data):
         data = property(lambda self: self)
 
         def __getitem__(self, key: Any) -> Any:

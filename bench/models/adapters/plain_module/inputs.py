@@ -89,10 +89,11 @@ class Inputs:
 
     def data(self, **attributes: Any) -> Any:
         """PyG's `Data`, with these attributes too. The labels are -1 outside the training and validation nodes."""
-        task, tensors = self._task, {"x": self.x, "edge_index": self.edge_index} | attributes
+        task = self._task
+        attributes = {"x": self.x, "edge_index": self.edge_index, "num_classes": task.n_classes} | attributes
         if len(self.x) != task.n_nodes:  # in the inductive setting, another graph than it was trained on
-            return pyg_data(task.n_classes, **tensors)
-        return pyg_data(task.n_classes, task.labels, {"train": task.train, "val": task.val}, task.device, **tensors)
+            return pyg_data(attributes, {}, task.device)
+        return pyg_data({"y": task.labels} | attributes, {"train": task.train, "val": task.val}, task.device)
 
     def cosine(self) -> Tensor:
         """[entries]: the cosine similarity of the features at the two ends of each edge."""

@@ -1,19 +1,17 @@
 """The model that trains a user's class: in the shared loop, by its own `fit`, or not at all."""
 
 import dataclasses
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from bench.core.errors import InputError
 from bench.core.graph import Graph
 from bench.core.task import Task
-from bench.methods.calling import seeded
 from bench.methods.model import Cost, Fit
 from bench.methods.neural import Neural, Predictor
 from bench.methods.params import param, redefault
@@ -23,12 +21,11 @@ from bench.models.adapters.plain_module.constructor import construct, takes_node
 from bench.models.adapters.plain_module.inputs import ADJACENCIES
 from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.parameters import decoded, own_parameters, parameters_of
-from bench.models.adapters.plain_module.pyg_layers import clear_caches, pyg_layers
 from bench.models.adapters.plain_module.signature import DENSE, HOOK, NO_GRAPH, forms_of
-from bench.models.adapters.plain_module.trained import Scores, Trained, learned_state, load_weights
+from bench.models.adapters.plain_module.trained import Trained, load_weights
 from bench.models.adapters.plain_module.trial import Trial, sizes_of, small_task, stand_in, try_module
 from bench.models.gcn import GCN
-from bench.nn.dense import Matrix, as_matrix
+from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
 from bench.nn.network import Network
 from bench.nn.random_stream import RandomStream
@@ -51,22 +48,16 @@ class ModuleModel(Neural):
     def fit(self, task: Task) -> Fit:
         if self.is_pretrained:
             instance = load_weights(self.untrained(self.module, task), self.state_dict)
+            scores = self._scores(instance, task)
         elif self.has_own_loop:
-            instance = self._by_own_fit(self.module, task)
+            scores = self._scores(instance := self.by_own_fit(self.module, task), task)
         else:
-            instance = super().fit(task).module
-        if self._predicts:
-            scores = own_fit.predict(instance, task)
-        else:
-            with torch.no_grad():
-                network = self.as_network(instance, task, self._form(task)).eval()
-                scores = (
-                    network(as_matrix(task.features, task.device), Edges.of(task.adjacency, task.device)).cpu().numpy()
-                )
-        return Fit(scores, module=instance, predict=Predictor(task, self._on_other_edges(task, instance, scores)))
+            fit = super().fit(task)
+            instance, scores = fit.module, fit.scores
+        return Fit(scores, module=instance, predict=Predictor(task, Trained(self, task, instance, scores)))
 
     def initial_network(self, task: Task, random: RandomStream) -> Network:
-        form = self._form(task)
+        form = self.form_of(task)
         return self.as_network(self.untrained(self.module, task, random), task, form)
 
     def untrained(self, cls: type, task: Task, random: RandomStream | None = None) -> Any:
@@ -80,48 +71,17 @@ class ModuleModel(Neural):
                 network.eval()(as_matrix(task.features, task.device), Edges.of(task.adjacency, task.device))
         return network
 
-    def _by_own_fit(self, cls: type, task: Task) -> Any:
-        instance, changed = self.untrained(cls, task), decoded(self.changed_params, self.declared())
-        own_fit.train(
-            instance,
-            task,
-            {each.name: changed[each.name] for each in own_fit.fit_keywords(cls) if each.name in changed},
-        )
+    def by_own_fit(self, cls: type, task: Task) -> Any:
+        keywords, changed = [each.name for each in own_fit.fit_keywords(cls)], self.changed_params
+        options = decoded({name: changed[name] for name in keywords if name in changed}, self.declared())
+        own_fit.train(instance := self.untrained(cls, task), task, options)
         return instance
 
-    def _on_other_edges(self, task: Task, instance: Any, scores: np.ndarray) -> Trained:
-        state = cache(lambda: learned_state(instance, partial(self.untrained, self.module, task)))
-
-        def by_new_instance(x: Matrix, edges: Edges) -> Tensor:
-            return self.by_new_instance(task, self._form(task), state(), x, edges)
-
-        def ways() -> Iterator[Scores]:
-            if form := self._form(task):
-                as_it_is = Predictor(task, self.as_network(instance, task, form))
-                yield from (lambda x, edges: as_it_is(edges, x), by_new_instance)
-            if self._predicts_on_a_graph:
-                yield partial(_by_predict, instance, task)
-
-        def by_new_fit(x: Matrix, edges: Edges) -> Tensor:
-            """Its fit prepares the other edges as only it can. The weights that it learns on them are then replaced."""
-            if not isinstance(instance, nn.Module):  # it has no state_dict, so its word is taken
-                return _by_predict(instance, task, x, edges)
-            with apart(self.module) as cls:
-                other = self._by_own_fit(cls, on := seeded(self, _on(task, edges)))
-                before = own_fit.predict(other, on, self._predicts_on_a_graph)
-                other.load_state_dict(state(), strict=False)
-                after = own_fit.predict(other, on, self._predicts_on_a_graph)
-            is_stored = not self._predicts_on_a_graph and np.array_equal(before, after)
-            return by_new_instance(x, edges) if is_stored else torch.as_tensor(after)
-
-        return Trained(task, scores, ways(), by_new_fit if self._predicts else by_new_instance)
-
-    def by_new_instance(self, task: Task, form: str, state: dict[str, Any], x: Matrix, edges: Edges) -> Tensor:
-        """The logits of an instance with these weights that has met no other graph, and nor has its class."""
-        with apart(self.module) as cls:
-            instance = self.untrained(cls, task := seeded(self, _on(task, edges)))
-            instance.load_state_dict(state, strict=False)
-            return self.as_network(instance.requires_grad_(False), task, form).eval()(x, edges)
+    def _scores(self, instance: Any, task: Task) -> np.ndarray:
+        if self.has_predict:
+            return own_fit.predict(instance, task)
+        predictor = Predictor(task, self.as_network(instance, task, self.form_of(task)))
+        return predictor(Edges.of(task.adjacency, task.device)).detach().cpu().numpy()
 
     @property
     def is_pretrained(self) -> bool:
@@ -132,16 +92,16 @@ class ModuleModel(Neural):
         return own_fit.has_fit(self.module) and self.params.get("loop") != "shared"
 
     @property
-    def _predicts(self) -> bool:
+    def has_predict(self) -> bool:
         return self.has_own_loop and not self.is_pretrained and own_fit.can_predict(self.module)
 
     @property
-    def _predicts_on_a_graph(self) -> bool:
-        return self._predicts and own_fit.can_predict(self.module, on_a_graph=True)
+    def predicts_on_a_graph(self) -> bool:
+        return self.has_predict and own_fit.can_predict(self.module, on_a_graph=True)
 
     @property
     def _needs_forward(self) -> bool:
-        return not self._predicts or hasattr(self.module, HOOK)
+        return not self.has_predict or hasattr(self.module, HOOK)
 
     @property
     def weighs_edges(self) -> bool:
@@ -150,7 +110,7 @@ class ModuleModel(Neural):
 
     @property
     def gives_predictor(self) -> bool:
-        return self._needs_forward or self._predicts_on_a_graph or self.weighs_edges
+        return self._needs_forward or self.predicts_on_a_graph or self.weighs_edges
 
     @property
     def can_be_inductive(self) -> bool:
@@ -162,12 +122,8 @@ class ModuleModel(Neural):
             "an edge of weight 0 changes its output": trial.counts_absent_edges,
             "its gradient to absent edges is zero": trial.lacks_gradient,
         }
-        if self._predicts:
-            way = task.fit(self).predict.network.way
-            is_by_forward = way and getattr(way, "func", None) is not _by_predict
-            found[
-                f"its forward does not give what its predict gives, which a method {HOOK} can mend"
-            ] = not is_by_forward
+        if self.has_predict and not task.fit(self).predict.network.is_by_forward:
+            found[f"its forward does not give what its predict gives, which a method {HOOK} can mend"] = True
         return tuple(text for text, holds in found.items() if holds)
 
     def remarks(self, graph: Graph) -> dict[str, str]:
@@ -188,7 +144,7 @@ class ModuleModel(Neural):
         given = self.params.get("adjacency")
         return given if isinstance(given, str) and given in ADJACENCIES else "symmetric"
 
-    def _form(self, task: Task) -> str:
+    def form_of(self, task: Task) -> str:
         forms = forms_of(self.module)
         return forms[0] if len(forms) == 1 and self._needs_forward else self._trial(task, thorough=False).form
 
@@ -209,19 +165,6 @@ class ModuleModel(Neural):
 
     def __reduce__(self) -> tuple:
         return _remade, (self.module, self.params)
-
-
-def _by_predict(instance: Any, task: Task, x: Matrix, edges: Edges) -> Tensor:
-    if isinstance(instance, nn.Module):
-        clear_caches(pyg_layers(instance))
-    task = dataclasses.replace(_on(task, edges), features=x.to_scipy())
-    return torch.as_tensor(own_fit.predict(instance, task, on_its_graph=True), device=task.device)
-
-
-def _on(task: Task, edges: Edges) -> Task:
-    """In the inductive setting the edges may be those of fewer nodes, of which the task then says nothing."""
-    adjacency = edges.adjacency.to_scipy()
-    return task.with_adjacency(adjacency) if adjacency.shape == task.adjacency.shape else task
 
 
 @lru_cache(maxsize=64)

@@ -57,8 +57,8 @@ def fit_keywords(cls: Any) -> list[inspect.Parameter]:
 
 
 def train(instance: Any, task: Task, options: Mapping[str, Any]) -> None:
-    names, fixed = inspect.signature(instance.fit).parameters, {"verbose": False, "seed": task.seed}
-    fixed = {name: value for name, value in (fixed | {"device": task.device}).items() if name in names}
+    of_the_run = {"verbose": False, "seed": task.seed, "device": task.device}
+    fixed = {name: value for name, value in of_the_run.items() if name in inspect.signature(instance.fit).parameters}
     with torch.enable_grad():
         instance.fit(**_inputs(instance.fit, task), **fixed, **options)
 

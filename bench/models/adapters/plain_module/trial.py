@@ -16,7 +16,7 @@ from bench.core.matrices import canonical, identity, row_indices, undirected
 from bench.core.task import Task
 from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module.network import UserNetwork
-from bench.models.adapters.plain_module.trained import learned_state
+from bench.models.adapters.plain_module.trained import Trained
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
 from bench.nn.random_stream import RandomStream
@@ -75,14 +75,14 @@ def _examine(model: "ModuleModel", network: UserNetwork, task: Task, thorough: b
     gradients = torch.autograd.grad(loss, list(trainable.values()), allow_unused=True)
     trial = replace(trial, idle=tuple(name for name, each in zip(trainable, gradients, strict=True) if each is None))
 
-    state = learned_state(network.module, lambda: model.untrained(type(network.module), task))
+    by_new_instance = Trained(model, task, network.module, form=network.form).by_new_instance
     more = canonical(task.adjacency + _random_edges(np.random.default_rng(1), task.n_nodes)).sign()
     weights = torch.tensor(task.adjacency[row_indices(more), more.indices], requires_grad=True)
-    clean = model.by_new_instance(task, network.form, state, x, edges)
+    clean = by_new_instance(x, edges)
     try:
-        if torch.equal(clean, model.by_new_instance(task, network.form, state, x, Edges.of(more))):
+        if torch.equal(clean, by_new_instance(x, Edges.of(more))):
             return replace(trial, ignores_edges=True)
-        output = model.by_new_instance(task, network.form, state, x, Edges.of(more).reweighted(weights))
+        output = by_new_instance(x, Edges.of(more).reweighted(weights))
         (gradient,) = torch.autograd.grad(output.square().sum(), weights, materialize_grads=True)
     except RuntimeError:  # as when it turns its adjacency into a NumPy array
         return replace(trial, lacks_gradient=True)
