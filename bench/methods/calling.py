@@ -141,7 +141,7 @@ def faithful_module(model: Model, task: Task, fit: Fit, is_evaded: bool = False)
         if are_same_scores(defended(x, edges), fit.scores):
             return defended
     refusing = copy.copy(module)
-    refusing.forward = _refuse  # type: ignore[method-assign]
+    vars(refusing)["forward"] = _refuse
     return refusing
 
 
