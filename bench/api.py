@@ -19,7 +19,6 @@ from bench.core.graph import Attacked, Graph, Split
 from bench.core.task import Task
 from bench.core.terms import EVASION
 from bench.data.attacked.checks import check_attacked
-from bench.data.attacked.provenance import clean_digests
 from bench.data.cleaning import clean
 from bench.data.datasets import catalogue
 from bench.data.io.arrays import from_arrays, from_deeprobust
@@ -129,11 +128,9 @@ def attack(
     )
     with tempfile.TemporaryDirectory() as scratch:
         summary = workflow.make_attacks(attack_study(overrides), Setup(Path(out or scratch), jobs=0, device=device))
-    if not summary.scenarios:
+    if not summary.graphs:
         raise RuntimeError("\n".join(summary.failures) or "The target does not apply to this graph.")
-    scenario = summary.scenarios[-1]
-    made_for = {"dataset": scenario.graph.name} | clean_digests(scenario.graph)
-    return dataclasses.replace(scenario.attacked, provenance=scenario.attacked.provenance | made_for)
+    return summary.graphs[-1]
 
 
 def fit(

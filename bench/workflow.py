@@ -5,21 +5,27 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from bench.audit.audit import Audit
-from bench.core.errors import InputError
+from bench.core.errors import InputError, unknown
+from bench.core.graph import Attacked
+from bench.data.attacked.provenance import made_for
+from bench.store.records import AttackRecord
 from bench.store.results import COLUMNS, Results, current_results
-from bench.study.attacking import attack_path, make_scenarios
+from bench.study.attacking import attack_path, attacked_graph, is_made, lacking_attacks, make_graphs
+from bench.study.cases import Case, Cell
 from bench.study.definition import Study
 from bench.study.estimates import Estimate, estimate
+from bench.study.evaluate import evaluate, jobs_of
+from bench.study.expand import applicable, expand, find_cases
 from bench.study.export import export
-from bench.study.plan import Plan
 from bench.study.provenance import describe_attack
-from bench.study.scenarios import Scenario
-from bench.study.session import Setup, open_session
+from bench.study.recording import Recorder, announce_users_methods
+from bench.study.session import Session, Setup, open_session
+from bench.study.variants import Variant, resolve_variants
 
 if TYPE_CHECKING:
     from bench.report.build import Report
@@ -32,7 +38,8 @@ class Summary:
     failures: Sequence[str] = ()
     fits_trained: int = 0
     report: "Report | None" = None
-    scenarios: Sequence[Scenario] = ()
+    attacks: Sequence[AttackRecord] = ()
+    graphs: Sequence[Attacked] = ()  # those that `make_attacks` made
     estimate: Estimate | None = None  # all that a dry run gives
 
 
@@ -63,6 +70,34 @@ def _raise_errors(tasks: Iterable[Future]) -> None:
             task.result()
 
 
+class _Plan:
+    """A study, and the cells that it is expected to have."""
+
+    def __init__(self, session: Session, study: Study) -> None:
+        self.session, self._study, variants = session.for_study(study), study, resolve_variants(study)
+        announce_users_methods(session, study, variants)
+        self._record = Recorder(self.session, study, variants)
+        self._audit = Audit(self.session, study, variants) if study.kind == "audit" else None
+        self.cells = self._audit.expected_cells() if self._audit else expand(self.session, study, variants)
+
+    def run(self, background: _Background) -> None:
+        session, study, record = self.session, self._study, self._record
+        title = study.title or study.name
+        rows = self._audit.run(record) if self._audit else evaluate(session, self.cells, title, record)
+        if rows.empty or record.run is None:
+            return
+        if study.varies:
+            from bench.tuning.optuna_db import add_trials  # Optuna takes a second to import
+            from bench.tuning.sweeps import finished_sweeps, importances
+
+            sweeps = finished_sweeps(study, rows)
+            shares = list(map(importances, sweeps)) if study.kind == "importance" else []
+            session.store.save_findings(record.run, {"importances": shares})
+            background.start(partial(add_trials, session.out, {sweep.name: sweep.trials for sweep in sweeps}))
+        if session.setup.export:
+            export(session, study.name, list(rows.fit))
+
+
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
     from bench.report.build import SectionCache, write_report  # `attack` needs no Matplotlib
     from bench.report.metric import find_metric, remember_metric, remembered_metric
@@ -73,10 +108,10 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
     with open_session(setup, studies) as session, _Background(in_thread=setup.jobs != 0) as background:
         metric = asked_metric or remembered_metric(session.out)
         # All studies are planned first, so that bad input shows before any work.
-        plans = [(Audit if study.kind == "audit" else Plan)(session, study) for study in studies]
-        fit_jobs = [job for plan in plans for job in plan.fit_jobs]
-        attack_jobs = [job for plan in plans for job in plan.attack_jobs]
-        expected = estimate(session, fit_jobs, attack_jobs, sections=len(plans))
+        plans = [_Plan(session, study) for study in studies]
+        jobs = [jobs_of(plan.session, plan.cells) for plan in plans]
+        fit_jobs = [job for fits, _ in jobs for job in fits]
+        expected = estimate(session, fit_jobs, [job for _, attacks in jobs for job in attacks], sections=len(plans))
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
         if asked_metric:
@@ -93,7 +128,7 @@ def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
         try:
             next_report: Future = Future()
             for plan in plans:
-                _run(plan, background)
+                plan.run(background)
                 next_report.cancel()  # if it has not begun, since it is out of date
                 if 0 < runner.fits_done < expected.fits and plan is not plans[-1]:
                     next_report = background.start(partial(report_so_far, current_results(store)))
@@ -131,42 +166,40 @@ def _table(results: Results, studies: Sequence[Study]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
 
 
-def _run(plan: Plan | Audit, background: _Background) -> None:
-    session, study = plan.session, plan.study
-    run = plan.run()
-    if study.varies:
-        from bench.tuning.optuna_db import add_trials  # Optuna takes a second to import
-        from bench.tuning.sweeps import finished_sweeps, importances
-
-        sweeps = finished_sweeps(session, study, plan.fits)
-        shares = list(map(importances, sweeps)) if study.kind == "importance" else []
-        session.store.save_findings(run, {"importances": shares})
-        background.start(partial(add_trials, session.out, {sweep.name: sweep.trials for sweep in sweeps}))
-    if session.setup.export:
-        export(session, study.name, plan.fits)
-
-
 def tune_models(study: Study, trials: int, setup: Setup, joint: str | None = None) -> Summary:
-    from bench.tuning.search import Request  # Optuna takes a second to import
+    from bench.tuning.search import JOINT_SCORES  # Optuna takes a second to import
     from bench.tuning.tuning import estimate_tuning, tune
 
-    request = Request(trials, joint)
-    with open_session(setup, [study]) as session:
-        plan = Plan(session, study)
-        expected = estimate_tuning(session, plan, request)
+    if trials < 1:
+        raise InputError(f"--trials must be at least 1, not {trials}.")
+    if joint is not None and joint not in JOINT_SCORES:
+        raise unknown("score for --joint", str(joint), JOINT_SCORES)
+    with open_session(setup, [study]) as opened:
+        session, variants, cases = _cases_of(opened, study.changed(params="default"))
+        expected = estimate_tuning(session, variants, cases, trials, joint)
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
-        entries, made = tune(session, plan, request)
-        table, runner = pd.DataFrame(entries), session.runner
-        return Summary(session.out, table, list(runner.failures.values()), runner.fits_done, scenarios=made)
+        entries, shared = tune(session, variants, cases, trials, joint)
+        attacks, runner = [describe_attack(session, case) for case in shared], session.runner
+        failures = list(runner.failures.values())
+        return Summary(session.out, pd.DataFrame(entries), failures, runner.fits_done, attacks=attacks)
 
 
 def make_attacks(study: Study, setup: Setup) -> Summary:
-    with open_session(setup, [study]) as session:
-        plan = Plan(session, study)
-        expected = estimate(session, [], plan.attack_jobs)
+    with open_session(setup, [study]) as opened:
+        session, variants, cases = _cases_of(opened, study)
+        cases = [Cell(case, case.victim or variants[0], seed=0).aimed for case in cases]
+        expected = estimate(session, [], lacking_attacks(session, cases))
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
-        made = [scenario for scenario in make_scenarios(session, plan.scenarios, save_all=True) if scenario.made]
-        rows: list[dict[str, Any]] = [describe_attack(s) | {"file": attack_path(session, s)} for s in made]
-        return Summary(session.out, pd.DataFrame(rows), list(session.runner.failures.values()), scenarios=made)
+        make_graphs(session, cases, save_all=True)
+        made = [case for case in cases if is_made(attacked_graph(session, case))]
+        table = pd.DataFrame({**describe_attack(session, case), "file": attack_path(session, case)} for case in made)
+        graphs = [made_for(case.graph, attacked_graph(session, case)) for case in made]
+        return Summary(session.out, table, list(session.runner.failures.values()), graphs=graphs)
+
+
+def _cases_of(session: Session, study: Study) -> tuple[Session, list[Variant], list[Case]]:
+    session, variants = session.for_study(study), resolve_variants(study)
+    announce_users_methods(session, study, variants)
+    return session, variants, find_cases(session, study, applicable(session, study, variants))

@@ -1,6 +1,6 @@
 """An audit of one graph, summed up in one row for each variant."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,7 @@ def leaderboard(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict
     board = []
     for label in labels:
         own, uses_edges = rows[rows.variant == label], label not in edge_free
-        aimed = [entry for entry in attacks if label in entry.get("aimed_at", ())]
+        aimed = [entry for entry in attacks if label in entry["aimed_at"]]
         warnings = sanity_warnings(done[done.variant == label], aimed) if uses_edges else []
         own_worst = {stage: frame[frame.variant == label] for stage, frame in worst.items()}
         attacked = {
@@ -99,9 +99,9 @@ def baseline_of(board: list[LeaderboardRow]) -> LeaderboardRow | None:
     return next((row for row in board if row.is_baseline), None)
 
 
-def made_for(entry: dict[str, Any]) -> str:
+def made_for(entry: Mapping[str, Any]) -> str:
     """The stage for which an attack made its graph. An audit may also try that graph at the other stage."""
-    return (entry.get("about") or entry["provenance"]).get("stage", POISONING)
+    return (entry["about"] or entry["provenance"]).get("stage", POISONING)
 
 
 def _how_attacked(

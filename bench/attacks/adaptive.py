@@ -21,7 +21,6 @@ class Adaptive(Metattack):
 
     version = 1
     needs_target: ClassVar[bool] = True
-    can_be_inductive: ClassVar[bool] = False
 
     flips_per_step: int = param(0, at_least=0, help=f"0 is one for every {_EDGES_PER_FLIP} edges")
     loss: str = redefault(Metattack, "loss", "margin")

@@ -40,6 +40,7 @@ class Nettack(Attack):
     """Target by target, flips the pairs at it that most lower its margin under a linear surrogate, N²XW."""
 
     version = 1
+    can_be_inductive: ClassVar[bool] = False
     scores: ClassVar[str] = TARGETS
     knows_test_labels = True
 

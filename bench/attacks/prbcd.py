@@ -57,8 +57,8 @@ class PRBCD(GradientAttack):
     def judge(self, task: AttackTask) -> Judge:
         return lambda adjacency, seed: _true_logits(task)(adjacency).argmax(1)
 
-    def coarse(self) -> Self:
-        quick = super().coarse()
+    def quick(self) -> Self:
+        quick = super().quick()
         return quick if "swap_rounds" in self.given_params else quick.with_params({"swap_rounds": 1})
 
     def searches(self, task: AttackTask, last: Progress) -> Iterator[Progress]:

@@ -1,191 +1,159 @@
-"""An audit's plan and its three passes.
+"""An audit's three passes.
 
-In the first, each model meets the attacked graphs with one seed, the picking seed, but transferred poisoning only at
-one rate. In the second, it meets the most harmful of those attacks at the other rates. In the third, fresh seeds score
-the graphs that hurt it most. Choosing and scoring with the same seed would report an unlucky seed as a strong attack.
+In the first, each model meets the attacked graphs with one seed, the picking seed. Transferred poisoning costs a
+training for each graph, and what harms a model most at one rate does so at the others too; so it is screened at one
+rate, and the second pass tries the most harmful attacks at the others. In the third, fresh seeds score the graphs that
+hurt each model most. Choosing and scoring with the same seed would report an unlucky seed as a strong attack.
 """
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from bench.analysis.robustness import picks
-from bench.audit.entrants import Entrants, find_entrants
-from bench.audit.graphs import audit_scenarios, is_shared
-from bench.audit.screening import promising, screening_rate
-from bench.audit.shipped import ShippedFit
+from bench.audit.cases import audit_cases, with_one_setting
 from bench.core.graph import Graph, Split
 from bench.core.terms import EDGES, EVASION, FEATURES, PICKING_SEED, POISONING
-from bench.runtime.jobs import AttackJob
-from bench.study.attacking import make_scenarios
+from bench.study.cases import Case, Cell
 from bench.study.definition import Study
 from bench.study.estimates import check_count
-from bench.study.running import PlannedFit, announce_users_methods, plan_fits, record_run, run_fits, seed_by_seed
-from bench.study.scenarios import Scenario, pending_attacks
+from bench.study.evaluate import Resolved, evaluate, graph_is_free, look_up, resolve
+from bench.study.expand import applicable
 from bench.study.session import Session
-from bench.study.variants import Variant, resolve_variants
+from bench.study.variants import Variant
+
+PROMISING = 4  # on Cora these held the most harmful of 33 attacks for each of 12 models, at 15% and at 25%
+_BEST_RATE = 0.05  # low enough that strong attacks do not all end at the same floor
+
+
+def screening_rate(rates: Iterable[float]) -> float:
+    return min(filter(None, sorted(rates)), key=lambda rate: abs(rate - _BEST_RATE), default=0.0)
 
 
 class Audit:
-    """It has the members of `Plan` that a command uses, and is built from the same steps."""
+    """The models that the user did not ask for are references: they are shown as far as they cost no work."""
 
-    def __init__(self, session: Session, study: Study, aims_at_low_rates: bool = False) -> None:
-        self.session, self.study = session, study
-        self.variants = resolve_variants(study)
-        announce_users_methods(session, study, self.variants)
-        self._found: dict[tuple[str, str], Entrants] = {}
-        self._stale: dict[str, list[str]] = {}  # the shipped entries that cannot be used, by the graph's hash
-        self._screening_rate = screening_rate(study.rates)
-        self.scenarios = audit_scenarios(session, study, self._entrants_on, aims_at_low_rates)
-        self.fits, self._transferred = self._first_pass()
-        # For the estimate. The third pass is small, and depends on the results of these two.
-        self.fit_jobs = [fit.job for fit in self.fits + self._second_pass() if not isinstance(fit.job, ShippedFit)]
+    def __init__(
+        self, session: Session, study: Study, variants: Sequence[Variant], aims_at_low_rates: bool = False
+    ) -> None:
+        self._session, self._study, self._screening_rate = session, study, screening_rate(study.rates)
+        entrants: dict[tuple[Graph, str], list[Variant]] = {}
 
-    @property
-    def attack_jobs(self) -> list[AttackJob]:
-        return pending_attacks(self.scenarios)
+        def variants_on(graph: Graph, split: Split) -> list[Variant]:
+            if (graph, split.digest) not in entrants:
+                own = applicable(session, study, variants)(graph, split)
+                entrants[graph, split.digest] = [with_one_setting(session, study, v, graph, split) for v in own]
+            return entrants[graph, split.digest]
 
-    def run(self) -> int:
-        """Make the attacked graphs and run all passes. Returns the run's number in the store."""
-        session, has_pending_graphs = self.session, bool(self.attack_jobs)
-        self.scenarios = make_scenarios(session, self.scenarios)
-        if has_pending_graphs:  # a fit's key depends on its graph, which exists only now
-            self.fits, self._transferred = self._first_pass()
-        entered = {fit.variant.label for fit in self.fits}
-        variants = [variant for variant in self.variants if variant.label in entered or not variant.spec.reference]
-        run = record_run(session, self.study, variants, self.scenarios, self.fits)
-        session.store.save_findings(run, {"stale_shipped": self._stale})
-        self._run_fits(self.fits, self.study.title or self.study.name)
-        self._add_pass(run, self._second_pass(), "Trying the most harmful transferred attacks at the other rates")
-        worst = self._third_pass(session.store.rows([run]))
-        self._add_pass(run, worst, "Scoring each model's worst graphs with fresh seeds")
-        return run
+        places = defaultdict(list)
+        for case in audit_cases(session, study, variants_on):
+            places[case.graph, case.split.digest].append(case)
+        self._first: list[Cell] = []
+        self._transferred: list[Cell] = []  # the second pass chooses among these
+        for cases in places.values():
+            self._plan(cases, variants_on(cases[0].graph, cases[0].split), aims_at_low_rates)
+        self._first.sort(key=lambda cell: cell.seed)
 
-    def _add_pass(self, run: int, fits: list[PlannedFit], title: str) -> None:
-        self.session.store.add_rows(run, [fit.row for fit in fits])
-        self._run_fits(fits, title)
-        self.fits = self.fits + fits
+    def expected_cells(self) -> list[Cell]:
+        """For the estimate. The third pass is small, and depends on the results of these two."""
+        return self._first + self._second_pass()
 
-    def _entrants_on(self, graph: Graph, split: Split) -> Entrants:
-        if (place := (graph.name, split.digest)) not in self._found:
-            self._found[place] = entrants = find_entrants(self.session, self.study, self.variants, graph, split)
-            if entrants.shipped and (stale := entrants.shipped.stale):
-                self._stale[graph.digest] = stale
-                self.session.messages.say(f"On {graph.name}, out of date and not used: {', '.join(stale)}.")
-        return self._found[place]
+    def run(self, record: Callable[[Sequence[Resolved]], None] | None = None) -> pd.DataFrame:
+        session, study = self._session, self._study
+        rows = evaluate(session, self._first, study.title or study.name, record)
+        title = "Trying the most harmful transferred attacks at the other rates"
+        rows = pd.concat([rows, evaluate(session, self._second_pass(), title, record)], ignore_index=True)
+        title = "Scoring each model's worst graphs with fresh seeds"
+        return pd.concat([rows, evaluate(session, _third_pass(rows), title, record)], ignore_index=True)
 
-    def _entrants(self, scenario: Scenario) -> Entrants:
-        return self._entrants_on(scenario.graph, scenario.attacked.split)
-
-    def _first_pass(self) -> tuple[list[PlannedFit], list[PlannedFit]]:
-        """Its fits, and all the fits on transferred poisoning, of which the second pass chooses some."""
-        pairings = list(self._pairings())
-        check_count(sum(len(seeds) for _, _, seeds, _ in pairings))
-        screened = {_curve(each) for each in self.scenarios if each.attacked.rate == self._screening_rate}
-        first: list[PlannedFit] = []
-        transferred: list[PlannedFit] = []
-        for variant, scenario, seeds, is_standard in pairings:
-            fits = list(self._plan_fits(variant, scenario, seeds))
-            is_transferred = scenario.stage == POISONING and not is_standard and variant.label not in scenario.aimed_at
-            if is_transferred and seeds == [PICKING_SEED] and _curve(scenario) in screened:
-                transferred += fits
-                first += filter(self._is_screened_first, fits)
+    def _plan(self, cases: list[Case], variants: Sequence[Variant], aims_at_low_rates: bool) -> None:
+        """The first pass on one graph and split."""
+        session, study, standard = self._session, self._study, cases[0].name
+        check_count(len(variants) * (len(cases) + max(variant.seeds for variant in variants)) if variants else 0)
+        cells = [cell for case in cases for each in variants for cell in self._cells(case, each, case.name == standard)]
+        free = {cell for cell in cells if resolve(session, cell).is_shipped}
+        free_graphs = {case for case in cases if graph_is_free(session, case)}
+        has_references = len(study.splits) < 2 and not study.threat_model.changes
+        complete = {
+            variant.label
+            for variant in variants
+            if has_references and set(study.rates) <= {cell.case.rate for cell in free if cell.variant is variant}
+        }
+        references = {v.label for v in variants if v.spec.reference and (v.label in complete or not v.spec.always)}
+        # Aimed poisoning costs the most by far. At a low rate, the graphs at hand are mostly about as harmful.
+        low_rates = set() if aims_at_low_rates else set(study.low_rates) - set(study.rates)
+        at_hand = {_aimed_poisoning(case) for case in free_graphs if case.rate in low_rates} - {None}
+        left_out = {
+            case
+            for case in set(cases) - free_graphs
+            if case.rate and case.victim and (case.victim.label in references or _aimed_poisoning(case) in at_hand)
+        }
+        screened = {case.name for case in cases if case.rate == self._screening_rate and case not in left_out}
+        for cell in (cell for cell in cells if cell.case not in left_out):
+            case, label = cell.case, cell.variant.label
+            is_transferred = case.stage == POISONING and case.name != standard and not case.is_aimed_at(cell.variant)
+            if label in references:
+                is_first = label in complete and cell in free
+            elif is_transferred and cell.seed == PICKING_SEED and case.name in screened:
+                self._transferred.append(cell)
+                was_screened = label in complete and case in free_graphs
+                is_first = cell in free or (case.rate == self._screening_rate and not was_screened)
             else:
-                first += fits
-        return seed_by_seed(first), transferred
+                is_first = True
+            if is_first:
+                self._first.append(cell)
 
-    def _pairings(self) -> Iterator[tuple[Variant, Scenario, list[int], bool]]:
-        """Each variant with each graph that it may meet, its first seeds there, and whether the attack is standard."""
-        standard: dict[tuple[str, str], str] = {}  # the first attack on each graph and split
-        for scenario in self.scenarios:
-            attacked, entrants = scenario.attacked, self._entrants(scenario)
-            first = standard.setdefault((scenario.graph.name, attacked.split.name), attacked.attack)
-            is_standard = attacked.attack == first
-            for variant in entrants.variants:
-                is_shipped = variant.label in entrants.from_shipped and entrants.has_graph(scenario)
-                if is_shipped or not entrants.is_optional(variant.label):
-                    yield variant, scenario, _first_seeds(variant, scenario, is_standard), is_standard
-
-    def _is_screened_first(self, fit: PlannedFit) -> bool:
-        """A shipped fit costs nothing. A model that was screened before it was shipped needs no more than those."""
-        entrants = self._entrants(fit.scenario)
-        if isinstance(fit.job, ShippedFit):
-            return True
-        was_screened = fit.variant.label in entrants.covered and entrants.has_graph(fit.scenario)
-        return fit.job.attacked.rate == self._screening_rate and not was_screened
-
-    def _second_pass(self) -> list[PlannedFit]:
-        first = set(map(id, self.fits))
-        trained_here = [
-            fit for fit in self._transferred if fit.variant.label not in self._entrants(fit.scenario).from_shipped
-        ]
-        return [fit for fit in promising(trained_here, self._screening_rate, self._accuracy) if id(fit) not in first]
-
-    def _accuracy(self, fit: PlannedFit) -> float | None:
-        shipped = self._entrants(fit.scenario).shipped
-        is_shipped = isinstance(fit.job, ShippedFit)
-        result = shipped.fit(fit.job) if shipped and is_shipped else self.session.store.outcome(fit.job.key)
-        return result.test_accuracy if result else None
-
-    def _third_pass(self, rows: pd.DataFrame) -> list[PlannedFit]:
-        threat_models = {each.attacked.attack: str(each.attacked.threat_model) for each in self.scenarios}
-        picked = picks(rows.assign(threat_model=rows.attack.map(threat_models)))
-        worst = set(zip(picked.dataset, picked.split, picked.variant, picked.attack, picked.rate, strict=True))
-        scored = {(_place(fit), fit.job.seed) for fit in self.fits}
-        fits: list[PlannedFit] = []
-        for fit in self.fits:
-            if fit.job.seed == PICKING_SEED and _place(fit) in worst:
-                seeds = [seed for seed in range(fit.variant.seeds) if (_place(fit), seed) not in scored]
-                fits += self._plan_fits(fit.variant, fit.scenario, seeds)
-        return fits
-
-    def _plan_fits(self, variant: Variant, scenario: Scenario, seeds: Sequence[int]) -> Iterator[PlannedFit]:
-        entrants = self._entrants(scenario)
-        # Shipped results hold no probabilities, so --export trains the models that the user asked for.
-        shipped = entrants.shipped if variant.label in entrants.from_shipped or not self.session.setup.export else None
+    def _cells(self, case: Case, variant: Variant, is_standard: bool) -> list[Cell]:
+        """The picking seed meets every graph. Fresh seeds score the standard attack, and those aimed at the variant."""
+        fresh, uses_edges = list(range(variant.seeds)), variant.model.instance.uses_edges
+        is_aimed = case.is_aimed_at(variant) and case.attack is not None and case.attack.instance.stage == case.stage
+        if case.changes == FEATURES and case.rate:  # no part of the worst case, so nothing is picked
+            seeds = [] if case.is_transfer_to(variant) else fresh
+        elif not (case.rate and uses_edges):
+            seeds = fresh if is_standard else []
+        elif is_aimed and case.stage == EVASION:  # the flips are fitted to one seed's weights
+            seeds = fresh
+        else:
+            seeds = [*fresh, PICKING_SEED] if is_standard or is_aimed else [PICKING_SEED]
         # The report explains each defense once under each attack on the edges, at the highest rate.
-        is_explained = (
-            variant.model.instance.uses_edges
-            and scenario.changes == EDGES
-            and scenario.attacked.rate == max(self.study.rates)
-        )
-        for seed in seeds:
-            for fit in plan_fits(self.session, variant, scenario, [seed], diagnostics=is_explained and seed == 0):
-                yield (
-                    dataclasses.replace(fit, job=ShippedFit.of(fit.job))
-                    if shipped and shipped.has_fit(fit.job)
-                    else fit
-                )
+        is_explained = uses_edges and case.changes == EDGES and case.rate == max(self._study.rates)
+        victim_seed = None if is_aimed else 0  # of the graphs that evasion makes, the others meet the first
+        return [
+            Cell(case, variant, seed, diagnostics=is_explained and not seed, victim_seed=victim_seed) for seed in seeds
+        ]
 
-    def _run_fits(self, fits: Sequence[PlannedFit], title: str) -> None:
-        store, results = self.session.store, {}
-        for fit in fits:
-            job, shipped = fit.job, self._entrants(fit.scenario).shipped
-            if shipped and isinstance(job, ShippedFit) and job.key not in results and not store.is_done(job.key):
-                results[job.key] = shipped.fit(job)
-        store.save_fits(results)
-        run_fits(self.session, [fit for fit in fits if not isinstance(fit.job, ShippedFit)], title)
+    def _second_pass(self) -> list[Cell]:
+        """Attacks without a result at the screening rate come last, so the count is right before any training too."""
+        screening = [resolve(self._session, c) for c in self._transferred if c.case.rate == self._screening_rate]
+        scores = look_up(self._session, screening).get("test_accuracy", pd.Series()).fillna(2.0)
+        accuracy = {_curve(fit.cell): score for fit, score in zip(screening, scores, strict=True)}
+        rivals, first = defaultdict(list), set(self._first)
+        for cell in self._transferred:
+            rivals[*_curve(cell)[:-1], cell.case.rate].append(cell)
+        ranked = (sorted(own, key=lambda cell: accuracy.get(_curve(cell), 2.0)) for own in rivals.values())
+        return [cell for own in ranked for cell in own[:PROMISING] if cell not in first]
 
 
-def _first_seeds(variant: Variant, scenario: Scenario, is_standard: bool) -> list[int]:
-    """The picking seed meets every graph. Fresh seeds score the standard attack, and those aimed at this variant."""
-    fresh, job = scenario.seeds_among(variant.seeds), scenario.job
-    if scenario.changes == FEATURES and scenario.attacked.rate:  # no part of the worst case, so nothing is picked
-        return fresh if not scenario.aimed_at or variant.label in scenario.aimed_at else []
-    if not (scenario.attacked.rate and variant.model.instance.uses_edges):
-        return fresh if is_standard else []
-    is_aimed = variant.label in scenario.aimed_at and job is not None and job.attack.instance.stage == scenario.stage
-    if is_aimed and scenario.stage == EVASION:  # the flips were fitted to one seed's weights
-        return fresh
-    picking = [PICKING_SEED] if is_shared(scenario) else []
-    return fresh + picking if is_standard or is_aimed else picking
+def _curve(cell: Cell) -> tuple[str, str, str, str]:
+    return cell.case.graph.name, cell.case.split.name, cell.variant.label, cell.case.name
 
 
-def _curve(scenario: Scenario) -> tuple[str, str, str]:
-    return scenario.graph.name, scenario.attacked.split.name, scenario.attacked.attack
+def _aimed_poisoning(case: Case) -> tuple[str, float] | None:
+    is_poisoning = case.attack and case.victim and case.attack.instance.stage == POISONING
+    return (case.attack.name, case.rate) if case.attack and is_poisoning else None
 
 
-def _place(fit: PlannedFit) -> tuple[str, str, str, str, float]:
-    attacked = fit.job.attacked
-    return fit.job.graph.name, attacked.split.name, fit.variant.label, attacked.attack, attacked.rate
+def _third_pass(rows: pd.DataFrame) -> list[Cell]:
+    if rows.empty:
+        return []
+    place = ["dataset", "split", "variant", "attack", "rate"]
+    seeds = rows[rows.seed != PICKING_SEED].groupby(place[:3]).seed.agg(set)
+    scored = rows.groupby(place).seed.agg(set)
+    worst = rows[rows.seed == PICKING_SEED].merge(picks(rows)[place].drop_duplicates())
+    return [
+        replace(fit.cell, seed=seed, diagnostics=fit.cell.case.rate == rows.rate.max() and not seed)
+        for fit, *where in worst[["fit", *place]].itertuples(index=False)
+        for seed in sorted(seeds.get(tuple(where[:3]), set()) - scored[tuple(where)])
+    ]

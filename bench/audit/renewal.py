@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bench.audit.audit import Audit
-from bench.audit.shipped import ShippedAudit, key_width, limits_of, manifest_path, plain_key, shipped_audit
 from bench.core.errors import unknown
 from bench.core.files import write
 from bench.core.matrices import pairs_of
@@ -17,9 +16,12 @@ from bench.data.splits.choosing import find_split
 from bench.runtime import jobs
 from bench.runtime.jobs import AttackJob, FitJob
 from bench.store.outcomes import OK, FitResult, pack, unpack
+from bench.study.attacking import attack_job, attack_result, attacked_graph, is_made
+from bench.study.cases import Case
 from bench.study.definition import Study
-from bench.study.scenarios import Scenario
-from bench.study.session import Setup, open_session
+from bench.study.session import Session, Setup, open_session
+from bench.study.shipped import ShippedAudit, key_width, limits_of, manifest_path, shipped_audit
+from bench.study.variants import resolve_variants
 
 
 def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
@@ -27,7 +29,8 @@ def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
 
     The work is kept in the store of `setup.out` until all of it is done.
     """
-    with open_session(setup, [study]) as session:
+    with open_session(setup, [study]) as opened:
+        session = opened.for_study(study)
         [graph] = session.graphs.of(study)
         split = find_split(graph, None)
         before = shipped_audit(graph, split)
@@ -36,13 +39,14 @@ def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
             raise unknown("model of the audit", name, listed)
         names = {*before.manifest["models"], *more_models} if before else set(more_models or listed)
         models = [spec for spec in study.models if spec.model in names]
-        audit = Audit(session, study.changed(models=models), aims_at_low_rates=True)
-        audit.run()
-        results = [(fit.job, result) for fit in audit.fits if (result := session.store.outcome(fit.job.key))]
-        if session.runner.failures or len(results) < len(audit.fits):
+        variants = resolve_variants(study := study.changed(models=models))
+        fits = Audit(session, study, variants, aims_at_low_rates=True).run().fit
+        results = [(fit.job, result) for fit in fits if (result := session.store.outcome(fit.key))]
+        if session.runner.failures or len(results) < len(fits):
             raise RuntimeError(f"Some jobs on {graph.name} failed, so its shipped audit stays as it was.")
-    scenarios = [scenario for scenario in audit.scenarios if scenario.made]
-    entries, flip_arrays = _flips(scenarios, before)
+        cases = (fit.cell.aimed for fit in fits if is_made(fit.job.attacked))
+        attacks = {(job.key, job.budget): (job, case) for case in cases if (job := attack_job(session, case))}
+        entries, flip_arrays = _flips(session, attacks.values(), before)
     manifest = {
         "graph": graph.name,
         "split": split.name,
@@ -50,8 +54,8 @@ def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
         "rates": sorted(study.rates),
         "low_rates": sorted(study.low_rates),
         "fit_harness_version": jobs.FIT_HARNESS_VERSION,
-        "models": {v.model.name: {"version": v.model.version, "params": v.model.keyed_params} for v in audit.variants},
-        "attacks": {each.job.attack.name: each.job.attack.keyed_params for each in scenarios if each.job},
+        "models": {v.model.name: {"version": v.model.version, "params": v.model.keyed_params} for v in variants},
+        "attacks": {job.attack.name: job.attack.keyed_params for job, _ in attacks.values()},
         "flips": entries,
     }
     path = manifest_path(graph, split)
@@ -60,16 +64,16 @@ def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
     return path
 
 
-def _flips(scenarios: Sequence[Scenario], before: ShippedAudit | None) -> tuple[list[dict], dict[str, np.ndarray]]:
+def _flips(
+    session: Session, attacks: Iterable[tuple[AttackJob, Case]], before: ShippedAudit | None
+) -> tuple[list[dict], dict[str, np.ndarray]]:
     """The manifest's entries, and the arrays that they point into."""
     entries: list[dict[str, Any]] = []
     steps: list[int] = []
     values: list[float] = []
-    for scenario in scenarios:
-        job, graph, attacked = scenario.job, scenario.graph, scenario.attacked
-        if not job or scenario.stage != job.attack.instance.stage:  # the same flips again, at the other stage
-            continue
-        entry = dict((before and before.entry(job)) or _new_entry(scenario, job))
+    for job, case in attacks:
+        graph, attacked = case.graph, attacked_graph(session, case)
+        entry = dict((before and before.entry(job)) or _new_entry(session, case, job))
         if attacked.features is None:
             pairs = pairs_of(graph.adjacency != attacked.adjacency)
         else:
@@ -81,9 +85,9 @@ def _flips(scenarios: Sequence[Scenario], before: ShippedAudit | None) -> tuple[
     return entries, {"flips": np.array(steps, np.uint32), "values": np.array(values, np.float32)}
 
 
-def _new_entry(scenario: Scenario, job: AttackJob) -> dict[str, Any]:
-    attack = job.attack.instance
-    notes = {"warnings": scenario.warnings, "remark": scenario.remark}
+def _new_entry(session: Session, case: Case, job: AttackJob) -> dict[str, Any]:
+    attack, progress = job.attack.instance, attack_result(session, job).progress
+    notes = {"warnings": progress.warnings, "remark": progress.remark}
     return {
         "attack": job.attack.name,
         "attack_version": job.attack.version,
@@ -93,7 +97,7 @@ def _new_entry(scenario: Scenario, job: AttackJob) -> dict[str, Any]:
         "changes": attack.changes,
         "knows_test_labels": attack.knows_test_labels and job.threat_model.knows_test_labels,
         "threat_model": limits_of(job),
-        "rate": scenario.attacked.rate,
+        "rate": case.rate,
         "budget": job.budget,
         "seed": job.target_seed,
         **{name: note for name, note in notes.items() if note},
@@ -106,9 +110,9 @@ def _predictions(results: Iterable[tuple[FitJob, FitResult]]) -> dict[str, np.nd
     predictions: list[np.ndarray] = []
     # Model by model, since similar rows compress best side by side.
     for job, result in sorted(results, key=lambda fit: (fit[0].model.name, fit[0].stage, fit[0].attacked.attack)):
-        if plain_key(job) in index:
+        if job.key in index:
             continue
-        entry = index[plain_key(job)] = dict[str, Any](status=result.status, error=result.error)
+        entry = index[job.key] = dict[str, Any](status=result.status, error=result.error)
         if result.status == OK:
             totals = {name: value.item() for name, value in unpack(result.diagnostics).items() if not value.ndim}
             entry |= {"row": len(predictions), "seconds": round(result.seconds, 2), "diagnostics": totals}

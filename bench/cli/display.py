@@ -74,8 +74,6 @@ def _report_table(block: Block) -> None:
 
 
 def tuned(summary: "Summary") -> int:
-    from bench.study.provenance import describe_attack  # it imports torch, which `data` does not need
-
     if summary.estimate:
         print(summary.estimate)
         return 0
@@ -99,12 +97,12 @@ def tuned(summary: "Summary") -> int:
         rows,
         "Validation accuracy (%) on fresh seeds",
     )
-    if summary.scenarios and (shortfall := shortfall_text(pd.DataFrame(map(describe_attack, summary.scenarios)))):
+    if summary.attacks and (shortfall := shortfall_text(pd.DataFrame(summary.attacks))):
         print(f"Warning: {shortfall}")
     if "joint" in summary.table:
         last = summary.table.dropna(subset="joint").iloc[-1]
         option = shlex.quote(f"tuned:{last.dataset}@{100 * last.rate:g}%")
-        print(f"\nTo use a joint setting at other rates and on other graphs too, give --params {option}.")
+        print(f"\nTo use a joint setting on other graphs too, give --params {option}.")
     return _close(
         summary,
         f"Saved to {summary.out / 'tuned.json'}; `run` with this --out uses them. Trials: {summary.out / 'optuna.db'}",

@@ -10,6 +10,7 @@ from bench.core.errors import InputError
 
 if TYPE_CHECKING:
     from bench.data.raw import ReadOptions
+    from bench.store.records import Command
     from bench.study.overrides import Overrides
     from bench.study.session import Setup
 
@@ -163,7 +164,7 @@ def overrides(given: dict[str, Any]) -> "Overrides":
     )
 
 
-def recorded(context: Context) -> dict[str, Any]:
+def recorded(context: Context) -> "Command":
     """The command's name and the options that were typed, from which the report builds its captions' commands."""
     flags = {parameter.name: parameter.opts[0] for parameter in context.command.params}
     given: dict[str, list[str]] = {}
@@ -175,13 +176,15 @@ def recorded(context: Context) -> dict[str, Any]:
             values = items(value)
         elif name == "set_":
             values = single_settings(value)
+        elif name == "space":
+            values = [f"{key}={space}" for key, space in spaces(context.params).items()]
         elif isinstance(value, bool):
             values = []
         else:
             values = list(value) if isinstance(value, list | tuple) else [str(value)]
         if values or value is True:
             given[flags[name]] = values
-    return {"command": context.info_name, "given": given}
+    return {"command": context.info_name or "run", "given": given}
 
 
 def setup(context: Context) -> "Setup":

@@ -83,7 +83,8 @@ class Task:
         """The graph to train on, and the graph to validate on. They differ only in the inductive setting."""
         if self.absent is None:
             return self, self
-        return self._without(np.concatenate([self.absent, self.val])), self._without(self.absent)
+        test_only = np.setdiff1d(self.absent, self.val)  # an attack on the validation nodes makes them its test nodes
+        return self._without(np.concatenate([self.absent, self.val])), self._without(test_only)
 
     def _without(self, nodes: np.ndarray) -> "Task":
         """The task on the subgraph of the other nodes, which are numbered anew."""

@@ -115,7 +115,7 @@ class Attack(Configurable):
         """A rough need of the whole attack, for estimates and early refusals."""
         return Cost(1e-4 * budget, 300 * graph.n_edges)
 
-    def coarse(self) -> Self:
+    def quick(self) -> Self:
         """The cheaper version that --quick uses."""
         return self
 

@@ -19,6 +19,7 @@ from bench.report.sections.claims import Claim, claims_section, judge_claims
 from bench.report.sections.common.caveats import add_caveats
 from bench.report.sections.common.glossary import define_terms
 from bench.report.sections.common.remake import remake_commands
+from bench.report.sections.common.transfers import add_transfers
 from bench.report.sections.comparison import comparison
 from bench.report.sections.data import data_section
 from bench.report.sections.importance import importance
@@ -32,6 +33,7 @@ from bench.report.sections.structure import structure
 from bench.report.sections.sweep import sweep
 from bench.report.sections.tuning.searches import searches_section
 from bench.report.sections.tuning.section import tuning
+from bench.store.records import definition_name
 from bench.store.results import Results, StudyResults
 
 _KINDS: dict[str, Callable[[Section, StudyResults, Palette], None]] = {
@@ -52,13 +54,13 @@ class SectionCache:
     def __init__(self) -> None:
         self._made: dict[str, tuple[object, pd.DataFrame, Section]] = {}
 
-    def of(self, study: StudyResults, palette: Palette) -> Section:
+    def of(self, study: StudyResults, palette: Palette, out: Path) -> Section:
         setting = (study.runs, study.metric, palette.of(study))
         if study.name in self._made:
             old_setting, old_rows, section = self._made[study.name]
             if old_setting == setting and old_rows.equals(study.rows):
                 return section
-        section = _section(study, palette)
+        section = _section(study, palette, out)
         self._made[study.name] = setting, study.rows, section
         return section
 
@@ -72,9 +74,13 @@ def write_report(
         return None
     folder = OutputFolder(out)
     folder.write("results.csv", csv_text(pd.concat(study.table for study in studies)))
+    for run in (run for study in studies for run in study.runs):
+        if run["definition"]:
+            folder.write(definition_name(run["study"], run["definition"]), run["definition"])
     palette = Palette(studies)
     cache = cache or SectionCache()
-    sections = {study.name: cache.of(study, palette) for study in studies}
+    sections = {study.name: cache.of(study, palette, out) for study in studies}
+    studies = list(map(_ranked, studies))
     shown = {name: section for name, section in sections.items() if section.blocks or section.parts}
     claims = judge_claims(studies)
     with_studies = [(shown[study.name], study) for study in studies if study.name in shown]
@@ -113,13 +119,20 @@ def write_report(
     return Report(path, sections, claims)
 
 
-def _section(study: StudyResults, palette: Palette) -> Section:
+def _ranked(study: StudyResults) -> StudyResults:
+    """An audit takes the worst of all attacks. Any other study compares each model under the attack on itself."""
+    return study if study["kind"] == "audit" else study.under_own_attacks()
+
+
+def _section(study: StudyResults, palette: Palette, out: Path) -> Section:
     title = (study["title"] or study["study"]) + study.suffix
     section = Section(f"study-{safe_name(study.name)}", title, study["description"], quick=study["quick"])
     section.suffix = study.suffix
-    _KINDS[study["kind"]](section, study, palette)
-    add_caveats(section, study)
-    section.commands = remake_commands(study)
+    _KINDS[study["kind"]](section, ranked := _ranked(study), palette)
+    if ranked is not study:
+        add_transfers(section, study)
+    add_caveats(section, ranked)
+    section.commands = remake_commands(study, out)
     for dataset, part in section.parts.items():
-        part.commands = remake_commands(study, dataset)
+        part.commands = remake_commands(study, out, dataset)
     return section

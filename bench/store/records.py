@@ -5,6 +5,14 @@ Every key is always present: `upgrades` fills in what an earlier release did not
 
 from typing import Any, NotRequired, TypedDict
 
+from bench.core.files import safe_name
+from bench.core.hashing import digest
+
+
+def definition_name(study: str, definition: str) -> str:
+    """Where the report writes a run's study, in the output folder."""
+    return f"studies/{safe_name(study)}-{digest(definition)[:6]}.toml"
+
 
 class SplitRecord(TypedDict):
     sizes: list[int]  # of the training, validation and test nodes
@@ -116,7 +124,7 @@ class StudyRecord(TypedDict):
     quick: bool
     published: list[dict[str, Any]]
     definition: str | None  # the study as TOML, with the options applied; None if it holds Python objects
-    options: Command | None  # None if only `definition` or the typed command can repeat it
+    options: Command | None  # None if only the typed command can repeat it
     uses_folder: bool  # whether it took tuned values from its output folder
     edition: str  # a hash of the package's source
     versions: dict[str, str]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -20,6 +20,7 @@ COLUMNS = [
     "series", "point", "params_source", "train_accuracy", "key", "stage", "budget", "macro_f1", "roc_auc", "code",
     "changes", "file", "local_budget", "knows_test_labels", "inductive",
 ]  # fmt: skip
+_BY_ATTACK = ("attacks", "importances", "searches")  # the lists of a run whose entries name an attack
 DROPPED, REPLACED, OTHER_CODE = "dropped", "replaced", "other code"
 UNMEASURED = "unmeasured"  # the status of a finished fit that has no score in the chosen metric
 
@@ -51,6 +52,19 @@ class StudyResults:
         """The entries about a data set, from the runs that its rows come from."""
         return [entry for run in self.runs_on(dataset) for entry in _field(run, key) if entry["dataset"] == dataset]
 
+    def under_own_attacks(self) -> "StudyResults":
+        """Without the transfers, and with each aimed attack under one name, whichever model it was aimed at."""
+        own = self.rows[self.rows.own_attack != ""]
+        names = dict(zip(own.attack, own.own_attack, strict=True))
+        # A model that ignores the edges has the same fit under the attack on each of the others.
+        rows = own.assign(attack=own.own_attack)
+        rows = rows[~(rows.duplicated([*SCENARIO, "variant", "point", "seed", "key"]) & (own.attack != rows.attack))]
+        runs: list[Any] = [
+            {**run, **{key: [_with_attack(entry, names) for entry in _field(run, key)] for key in _BY_ATTACK}}
+            for run in self.runs
+        ]
+        return replace(self, rows=rows, runs=runs) if len(rows) else self
+
     @property
     def scored(self) -> pd.DataFrame:
         """The rows with their test `score` in the chosen `metric`. A fit that has none does not count as finished."""
@@ -65,6 +79,10 @@ class StudyResults:
         done = self.rows[self.rows.status != "missing"]
         table = done.assign(study=self.name, series=done.variant)[COLUMNS]
         return table.astype({"budget": "Int64"}).reset_index(drop=True)
+
+
+def _with_attack(entry: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    return entry | {"attack": names.get(entry["attack"], entry["attack"])}
 
 
 def _field(run: Mapping[str, Any], key: str) -> Any:

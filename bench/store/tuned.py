@@ -1,7 +1,7 @@
 """Tuned values as data. They belong to the exact task that they were chosen on."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,16 +10,15 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bench.core.errors import InputError, reading, unknown
-from bench.core.files import write
-from bench.core.graph import Attacked, Graph
+from bench.core.graph import Attacked, Graph, Split
 from bench.core.hashing import digest
+from bench.core.output import OutputFolder
 from bench.core.paths import TUNED
 from bench.methods.method import Method
 from bench.methods.model import Model
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks an entry's version, its origin and the hashes of its graph and split
 # The words of a result's `params_source`.
-HERE, SHIPPED, STALE = "tuned here", "tuned, shipped", "tuned on other code"
 JOINTLY, ONE_SETTING = "jointly for the", "as for"
 Entry = dict[str, Any]  # of tuned.json, with the keys of _Entry
 _HASH = "^[0-9a-f]{24}$"
@@ -36,9 +35,13 @@ class _Entry(BaseModel):
     attack: str
     rate: float
     task: str = Field(pattern=_HASH)
+    graph_digest: str | None = None
+    split_digest: str | None = None
+    version: int = 1  # of a built-in model
     code: str | None = Field(default=None, pattern=_HASH)  # of a user's model
-    trials: int
-    # These four are absent after a plain search, and older versions pass over them.
+    origin: str | None = None  # its file or module, and its class
+    trials: int  # those that ran
+    # These four are absent after a plain search.
     fixed: list[str] = []  # the parameters that were set, and so not searched
     space: dict[str, str] = {}  # the ranges that --space replaced
     joint: Literal["mean", "worst"] | None = None
@@ -57,24 +60,30 @@ def task_digest(model: Method[Model], graph: Graph, attacked: Attacked) -> str:
     """A hash of all that the model sees while it is tuned, which leaves out the test labels."""
     split = attacked.split
     seen = attacked.digest if attacked.reaches(model.instance.uses_edges) else attacked.split_digest
+    if attacked.threat_model.inductive:  # earlier releases let the test nodes reach the choice
+        seen = digest(seen, "validated without the test nodes")
     return digest(graph.features_digest, seen, graph.labels[split.train], graph.labels[split.val])
 
 
-def clean_task(model: Method[Model], graph: Graph, attacked: Attacked) -> str:
-    """The same for the clean graph, with this attack's split."""
-    return task_digest(
-        model, graph, Attacked("", 0, graph.adjacency, attacked.split, threat_model=attacked.threat_model)
-    )
-
-
-def task_under_attack(model: Method[Model], graph: Graph, attacked: Attacked, attack: str) -> str:
+def task_under_attack(model: Method[Model], graph: Graph, clean: Attacked, attack: str, rate: float) -> str:
     """The same for a search in which each trial's own model is attacked, so that there is no one attacked graph."""
-    return digest(clean_task(model, graph, attacked), attack + attacked.threat_model.suffix, attacked.rate)
+    return digest(task_digest(model, graph, clean), attack + clean.threat_model.suffix, rate)
 
 
-def is_same_search(entry: Entry, other: Entry) -> bool:
-    """Whether two entries for one model and task differ at most in the number of trials."""
-    return all(entry.get(key) == other.get(key) for key in ("code", "fixed", "space", "joint", "over"))
+def graph_digest(graph: Graph) -> str:
+    return digest(graph.adjacency, graph.features_digest)
+
+
+def split_digest(split: Split) -> str:
+    """Of the nodes that a choice is made on."""
+    return digest(split.train, split.val)
+
+
+def identity_of(model: Method[Model]) -> Entry:
+    """The keys of an entry that say which model it was tuned for, and which version of it."""
+    if not model.own_code:
+        return {"version": model.version}
+    return {"code": model.nameless_code, "origin": f"{model.origin}:{type(model.instance).__name__}"}
 
 
 @dataclass(frozen=True)
@@ -82,41 +91,54 @@ class Tuned:
     """Values for a model's parameters, and where they come from. `Tuned()` leaves the defaults."""
 
     values: dict[str, Any] = field(default_factory=dict)
-    source: str = "default"
     entry: Entry = field(default_factory=dict)
+    is_shipped: bool = False
+    is_stale: bool = False  # whether they were tuned on another version of the model
+    named_rate: float | None = None  # if --params named the place where they were tuned
+
+    @property
+    def source(self) -> str:
+        """In words, for the column `params_source`."""
+        if not (entry := self.entry):
+            return "default"
+        text = "tuned on other code" if self.is_stale else "tuned, shipped" if self.is_shipped else "tuned here"
+        if "joint" in entry:
+            text += f", {JOINTLY} {entry['joint']}"
+        if self.named_rate is not None:
+            text += f", {ONE_SETTING} {entry['dataset']} at {100 * self.named_rate:g}%, split {entry['split']}"
+        return f"{text} ({entry['trials']} trials)"
 
 
 class TunedValues:
     def __init__(self, out: Path) -> None:
         self._path = out / "tuned.json"
-        self._sources = {HERE: _read(self._path), SHIPPED: _read(TUNED)}
-
-    def for_task(self, model: Method[Model], task: str) -> Tuned:
-        """From the output folder, or else from the package."""
-        found = self.matching(model, lambda entry: entry["task"] == task)
-        return found[0] if found else Tuned()
+        self._here, self._shipped = _read(self._path), _read(TUNED)
 
     def matching(self, model: Method[Model], is_wanted: Callable[[Entry], bool]) -> list[Tuned]:
-        """The model's wanted entries, the output folder's before the package's. Renaming a model loses none."""
-        found, code = [], model.nameless_code
-        for origin, entries in self._sources.items():
+        """The model's wanted entries, the output folder's before the package's.
+
+        An entry is a user's model's if it has the same code, under any name, or comes from the same file and class.
+        """
+        found, own = [], identity_of(model)
+        for is_shipped, entries in ((False, self._here), (True, self._shipped)):
             wanted = [entry for entry in entries.values() if is_wanted(entry)]
-            named = [entry for entry in wanted if entry["model"] == model.name]
-            same_code = [entry for entry in wanted if code and entry.get("code") == code]
-            for entry in [each for each in named if each in same_code] or same_code or named:
-                source = origin if entry.get("code", code) == code else STALE
-                if "joint" in entry:
-                    source += f", {JOINTLY} {entry['joint']}"
-                found.append(Tuned(self._values(model, entry), f"{source} ({entry['trials']} trials)", entry))
+            if model.own_code:
+                same_code = [entry for entry in wanted if entry.get("code") == own["code"]]
+                named = [
+                    entry for entry in wanted if entry.get("origin", entry["model"]) in (own["origin"], model.name)
+                ]
+                wanted = [entry for entry in named if entry in same_code] or same_code or named
+            else:
+                wanted = [entry for entry in wanted if entry["model"] == model.name and "code" not in entry]
+            for entry in wanted:
+                is_stale = entry.get("code", own.get("code")) != own.get("code")
+                is_stale |= not model.own_code and entry.get("version", 1) != model.version
+                found.append(Tuned(self._values(model, entry), entry, is_shipped, is_stale))
         return found
 
     @property
     def entries(self) -> list[Entry]:
-        return [entry for entries in self._sources.values() for entry in entries.values()]
-
-    def in_folder(self, entry: Entry) -> Entry | None:
-        """What the output folder holds for the same model and task."""
-        return self._sources[HERE].get((entry["model"], entry["task"]))
+        return [*self._here.values(), *self._shipped.values()]
 
     def _values(self, model: Method[Model], entry: dict[str, Any]) -> dict[str, Any]:
         declared = model.instance.declared()
@@ -132,20 +154,58 @@ class TunedValues:
 
     def merge(self, other: "TunedValues") -> None:
         """Where both folders have values, the other's are taken, unless ours are a longer search of the same code."""
-        ours, new = self._sources[HERE], []
-        for key, entry in other._sources[HERE].items():
-            own = ours.get(key)
-            if not own or own.get("code") != entry.get("code") or own["trials"] <= entry["trials"]:
-                new.append(entry)
+        new = [entry for entry in other._here.values() if not self._longer_search(entry, ("code", "version"))]
         if new:
-            self.save(new)
+            self._write(new)
 
-    def save(self, new: list[dict[str, Any]]) -> None:
-        entries = self._sources[HERE]
-        entries |= {(entry["model"], entry["task"]): entry for entry in new}
-        ordered = sorted(entries.values(), key=lambda e: (e["dataset"], e["split"], e["attack"], e["model"], e["rate"]))
-        lines = ",\n".join(json.dumps(entry) for entry in ordered)
-        write(self._path, f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n')
+    def save(self, new: list[Entry], say: Callable[[str], None]) -> list[Entry]:
+        """Returns the entries that now hold: a longer run of the same search stays. Another search is replaced."""
+        same, holding = ("code", "version", "fixed", "space", "joint", "over"), []
+        for entry in new:
+            what, old = f"The values of {entry['model']} on {entry['dataset']}", self._earlier(entry)
+            if longer := self._longer_search(entry, same):
+                say(f"{what} stay those of the longer search, of {longer['trials']} trials.")
+            elif old and not _agree(old, entry, same):
+                say(
+                    f"{what} replace those of a different search of {old['trials']} trials. "
+                    "Giving that command again brings them back without training."
+                )
+            holding.append(longer or entry)
+        self._write(holding)
+        return holding
+
+    def _earlier(self, entry: Entry) -> Entry | None:
+        """What the folder holds for the same model and task. Format 1 knows a user's model by its name alone."""
+        unplaced = self._here.get((entry["model"], entry["task"]))
+        return self._here.get(_key(entry)) or (unplaced if unplaced and _agree(unplaced, entry, ["code"]) else None)
+
+    def _longer_search(self, entry: Entry, same: Sequence[str]) -> Entry | None:
+        old = self._earlier(entry)
+        return old if old and _agree(old, entry, same) and old["trials"] > entry["trials"] else None
+
+    def _write(self, new: list[Entry]) -> None:
+        for entry in new:
+            if old := self._earlier(entry):
+                del self._here[_key(old)]
+            self._here[_key(entry)] = entry
+        OutputFolder(self._path.parent).replace(self._path.name, tuned_text(self._here.values()))
+
+
+def tuned_text(entries: Iterable[Entry]) -> str:
+    """A tuned.json with a line for each entry. A graph's own split comes before those that are numbered."""
+    ordered = sorted(
+        entries, key=lambda e: (e["dataset"], e["split"].isdecimal(), e["split"], e["attack"], e["model"], e["rate"])
+    )
+    lines = ",\n".join(map(json.dumps, ordered))
+    return f'{{"format": {FORMAT}, "entries": [\n{lines}\n]}}\n'
+
+
+def _key(entry: Entry) -> tuple[str, str]:
+    return entry.get("origin") or entry["model"], entry["task"]
+
+
+def _agree(first: Entry, second: Entry, keys: Sequence[str]) -> bool:
+    return all(({"version": 1} | first).get(key) == ({"version": 1} | second).get(key) for key in keys)
 
 
 def _read(path: Path) -> dict[tuple[str, str], dict[str, Any]]:
@@ -161,7 +221,7 @@ def _read(path: Path) -> dict[tuple[str, str], dict[str, Any]]:
             entries = _File.model_validate(content).entries
         except ValidationError as error:
             raise InputError(_first_fault(error)) from None
-    return {(entry.model, entry.task): entry.model_dump(exclude_unset=True) for entry in entries}
+    return {_key(entry): entry for entry in (each.model_dump(exclude_unset=True) for each in entries)}
 
 
 def _first_fault(error: ValidationError) -> str:

@@ -10,9 +10,10 @@ from bench.store.checksums import SOUND
 
 Record = dict[str, Any]
 _RENAMED = {"series": "variant", "lines": "variants", "coarse": "quick", "floor": "edge_free"}
-_RUN = {"commit": "", "definition": None, "threat_models": {}, "stale_shipped": {}}
-_VARIANT = {"note": "", "own_code": None, "access": None, "keeps_clean_graph": [], "random": False, "space": {}}
-_ATTACK = {
+_CHANGE_NO_RESULT = ("--jobs", "--scheduler", "--export", "--timeout")
+_RUN: Record = {"commit": "", "definition": None, "threat_models": {}, "stale_shipped": {}}
+_VARIANT: Record = {"note": "", "own_code": None, "access": None, "keeps_clean_graph": [], "random": False, "space": {}}
+_ATTACK: Record = {
     "budget": None, "changes": EDGES, "stage": POISONING, "seed": None, "remark": "", "warnings": [], "about": None,
 }  # fmt: skip
 
@@ -71,8 +72,11 @@ def _attack(run: Record, old: Record) -> Record:
 
 def _options(study: str, old: Record | None) -> Record | None:
     """Format 2 kept the options of the whole command, which may have run several studies."""
-    if not old or not ("--all" in (given := old["given"]) or len(given.get("--study", [])) > 1):
-        return old
+    if not old:
+        return None
+    given = {flag: values for flag, values in old["given"].items() if flag not in _CHANGE_NO_RESULT}
+    if "--all" not in given and len(given.get("--study", [])) < 2:
+        return old | {"given": given}
     if "--set" in given or "--space" in given:  # which of them this study took was not recorded
         return None
     source = next((each for each in given.get("--study", []) if Path(each).stem.lower() == study.lower()), study)

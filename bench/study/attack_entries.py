@@ -69,9 +69,10 @@ def threat_model_in(given: Any) -> ThreatModel:
     return ThreatModel(parse_local_budget(given.get("local_budget")), not hides_labels)
 
 
-def with_attack(given: Any, attack: Method[Attack]) -> Any:
-    """The entry with another attack in it, under the same limits."""
-    return given | {"attack": attack, "set": {}} if isinstance(given, dict) else attack
+def with_values(entry: Any, values: dict[str, Any]) -> dict[str, Any]:
+    """The entry with these parameters set, under the same limits."""
+    table = entry if isinstance(entry, dict) else {"attack": entry}
+    return table | {"set": table.get("set", {}) | values}
 
 
 def _check_class_attributes(method: Method[Attack]) -> None:

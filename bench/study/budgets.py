@@ -19,7 +19,7 @@ def asks_for_targets(study: Study) -> bool:
 
 def default_attack(study: Study) -> Method[Attack]:
     """The attack that runs by default where there are no published attacked graphs."""
-    return find_attack("nettack" if asks_for_targets(study) else "metattack")
+    return find_attack("nettack" if asks_for_targets(study) else "prbcd" if study.inductive else "metattack")
 
 
 def is_targeted(study: Study, attack: Method[Attack]) -> bool:

@@ -1,11 +1,13 @@
 """A study is data: a TOML file, or the same fields from the command line."""
 
+import json
 import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import tomli_w
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from bench.core.errors import InputError, reading, unknown
@@ -75,7 +77,7 @@ def _known_kind(given: object) -> str:
 
 
 class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 class VariantSpec(_Strict):
@@ -147,8 +149,11 @@ class Study(_Strict):
     published: list[Published] = []
     shipped: bool = True  # whether an audit may use the flips and results that come with the package
     quick: Quick = Quick()
-    is_quick: bool = Field(default=False, alias="coarse")  # whether --quick has been applied
+    is_quick: bool = False  # whether --quick has been applied
     cumulative: bool = False  # a run adds to the study's earlier runs instead of replacing them
+    # For the command that remakes it alone: whether it is the user's, and which keys of --set and --space it took.
+    is_from_file: bool = Field(default=False, exclude=True)
+    keys_taken: list[str] = Field(default=[], exclude=True)
 
     @model_validator(mode="after")
     def _only_an_audit_has_low_rates(self) -> "Study":
@@ -166,6 +171,16 @@ class Study(_Strict):
 
     def changed(self, **fields: Any) -> "Study":
         return make_study(dict(self) | fields)
+
+    def as_toml(self) -> str | None:
+        """A file that repeats it from any working folder. None if it holds graphs, models or attacks from Python."""
+        study = _with_paths_from(Path.cwd(), self)
+        try:
+            json.dumps([study.datasets, study.attacks, study.splits, study.targets, [m.model for m in study.models]])
+            fields = study.model_dump(exclude_defaults=True)
+            return tomli_w.dumps(fields | {"title": self.title, "rates": self.rates, "seeds": self.seeds})
+        except TypeError:
+            return None
 
     def quickened(self) -> "Study":
         quick = self.quick
@@ -212,19 +227,27 @@ def find_study(given: str | Path) -> Study:
         return shipped[str(given).lower()]
     if not (path := Path(given).expanduser()).is_file():
         raise unknown("study", str(given), shipped, ", or the path of a TOML file")
-    study = _read(path)
+    return _with_paths_from(path.parent, _read(path)).changed(is_from_file=True)
+
+
+def _with_paths_from(folder: Path, study: Study) -> Study:
+    """A path in a study is relative to this folder, if it exists there. It may be followed by :Class or :NUMBER."""
 
     def beside(value: Any) -> Any:
-        """A path in a study is relative to the study's file, if it exists there."""
         if isinstance(value, dict) and "attack" in value:
             return value | {"attack": beside(value["attack"])}
-        file = str(value).rpartition(".py:")[0] + ".py" if ".py:" in str(value) else str(value)
-        is_path = isinstance(value, str) and (path.parent / file).exists() and not _is_name(value, path.parent)
-        return str(path.parent / value) if is_path else value
+        if not isinstance(value, str | Path) or (isinstance(value, str) and _is_name(value, folder)):
+            return value
+        file = str(value).rpartition(":")[0]
+        is_path = (folder / value).exists() or ("." in file and (folder / file).is_file())
+        return str(folder / value) if is_path or isinstance(value, Path) else value
 
-    models = [dict(spec) | {"model": beside(spec.model)} for spec in study.models]
-    lists = {key: [beside(value) for value in getattr(study, key)] for key in ("datasets", "attacks", "splits")}
-    return study.changed(models=models, targets=list(map(beside, study.targets)), **lists)
+    def is_built_in(model: Any) -> bool:
+        return isinstance(model, str) and not set(".:") & set(model)
+
+    models = [spec if is_built_in(spec.model) else dict(spec) | {"model": beside(spec.model)} for spec in study.models]
+    lists = {key: list(map(beside, getattr(study, key))) for key in ("datasets", "attacks", "splits", "targets")}
+    return study.changed(models=models, **lists)
 
 
 def _is_name(text: str, folder: Path) -> bool:

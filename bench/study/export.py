@@ -12,13 +12,13 @@ import pandas as pd
 
 from bench.core.files import csv_text, safe_name, write
 from bench.store.outcomes import OK, FitResult, pack, unpack
-from bench.study.running import PlannedFit
+from bench.study.evaluate import Resolved
 from bench.study.session import Session
 
 _LONGEST_NAME = 200
 
 
-def export(session: Session, study_name: str, fits: Sequence[PlannedFit]) -> None:
+def export(session: Session, study_name: str, fits: Sequence[Resolved]) -> None:
     predictions, graphs = (session.out / kind / safe_name(study_name) for kind in ("predictions", "graphs"))
     # The files are made twice, to compare and to write, because together they may not fit in memory.
     if _hold_other_files([predictions, graphs], _files(session, fits, predictions, graphs)):
@@ -46,11 +46,9 @@ def _move_aside(folders: Sequence[Path]) -> list[Path]:
     return [folder.rename(target) for folder, target in targets.items() if folder.exists()]
 
 
-def _files(
-    session: Session, fits: Sequence[PlannedFit], predictions: Path, graphs: Path
-) -> Iterator[tuple[Path, bytes]]:
+def _files(session: Session, fits: Sequence[Resolved], predictions: Path, graphs: Path) -> Iterator[tuple[Path, bytes]]:
     for fit in fits:
-        outcome = session.store.outcome(fit.job.key)
+        outcome = session.store.outcome(fit.key)
         if outcome is None or outcome.status != OK:
             continue
         name, graph = _file_name(fit), fit.job.graph
@@ -62,13 +60,13 @@ def _files(
             yield graphs / f"{name}.npz", pack(header | learned)
 
 
-def _file_name(fit: PlannedFit) -> str:
-    parts = [fit.variant.label, *(f"{name}-{value}" for name, value in fit.point.items()), f"seed{fit.job.seed}"]
-    name = "_".join([fit.scenario.stem, *map(safe_name, parts)])
+def _file_name(fit: Resolved) -> str:
+    parts = [fit.variant.label, *(f"{name}-{value}" for name, value in fit.cell.point.items()), f"seed{fit.job.seed}"]
+    name = "_".join([fit.cell.aimed.stem, *map(safe_name, parts)])
     return name if len(name) < _LONGEST_NAME else safe_name(name)
 
 
-def _predictions(fit: PlannedFit, outcome: FitResult, probabilities: np.ndarray | None) -> pd.DataFrame:
+def _predictions(fit: Resolved, outcome: FitResult, probabilities: np.ndarray | None) -> pd.DataFrame:
     graph, split = fit.job.graph, fit.job.attacked.split
     classes = np.array([*graph.class_names, ""])  # an unlabelled node's -1 picks the last
     role = np.full(graph.n_nodes, "", dtype=object)

@@ -8,12 +8,13 @@ from bench.core.errors import InputError, unknown
 from bench.core.terms import PUBLISHED_NETTACK, TARGETS
 from bench.methods.method import Method
 from bench.models.registry import find_model
-from bench.study.attack_entries import DEFAULT, attack_in, name_in, with_attack
+from bench.study.attack_entries import DEFAULT, attack_in, name_in, with_values
 from bench.study.budgets import default_attack
 from bench.study.definition import PAPER_RATES, Study, VariantSpec, make_study, shipped_studies
 from bench.study.kinds import KINDS
 
 _USUAL_MODELS = ("gcn", "gat", "rgsla", "mlp")
+_INDUCTIVE_MODELS = ("gcn", "gat", "mlp")
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,18 @@ def apply_overrides(studies: Sequence[Study], overrides: Overrides) -> list[Stud
 
     def set_attack(study: Study, given: Any) -> Any:
         attack = _settable_attack(study, given)
-        return with_attack(given, attack.with_params(values)) if attack and (values := values_for(attack)) else given
+        if not (attack and (values := values_for(attack))):
+            return given
+        return with_values(attack.name if name_in(given) == DEFAULT else given, values)
 
-    return [
-        study.changed(models=list(map(set_model, study.models)), attacks=[set_attack(study, a) for a in study.attacks])
-        for study in chosen
-    ]
+    def with_settings(study: Study) -> Study:
+        own = [find_model(spec.model) for spec in study.models if spec.always or not spec.reference]
+        codes = {each.code for each in (*own, *filter(None, (_settable_attack(study, a) for a in study.attacks)))}
+        taken = [key for key, meant in (*owners.items(), *space_owners.items()) if meant & codes]
+        attacks = [set_attack(study, entry) for entry in study.attacks]
+        return study.changed(models=list(map(set_model, study.models)), attacks=attacks, keys_taken=taken)
+
+    return list(map(with_settings, chosen))
 
 
 def _settable_attack(study: Study, given: Any) -> Method | None:
@@ -201,7 +208,7 @@ def custom_study(overrides: Overrides) -> Study:
     fields = {
         "name": "custom",
         "title": "Comparison",
-        "models": list(overrides.models or _USUAL_MODELS),
+        "models": list(overrides.models or (_INDUCTIVE_MODELS if overrides.inductive else _USUAL_MODELS)),
         "cumulative": True,
     }
     return make_study(fields)
@@ -209,6 +216,8 @@ def custom_study(overrides: Overrides) -> Study:
 
 def attack_study(overrides: Overrides) -> Study:
     """The scenarios that `attack` makes; its models are only targets."""
-    attack = "nettack" if overrides.budgets or overrides.targets else "metattack"
+    attack = "nettack" if overrides.budgets or overrides.targets else "prbcd" if overrides.inductive else "metattack"
     study = custom_study(overrides).changed(attacks=[attack], rates=PAPER_RATES[1:], seeds=1)
-    return apply_overrides([study if overrides.models else study.changed(models=["rgsla"])], overrides)[0]
+    return apply_overrides(
+        [study if overrides.models else study.changed(models=["gcn" if overrides.inductive else "rgsla"])], overrides
+    )[0]

@@ -1,7 +1,4 @@
-"""What is stored with a run, so that the report needs neither the models nor the graphs.
-
-The keys are those of the stored format. `bench.store.stored_names` translates some of them when a run is read.
-"""
+"""Graphs, attacks and models, as a run records them."""
 
 import inspect
 from collections.abc import Sequence
@@ -10,66 +7,29 @@ from typing import Any
 import numpy as np
 
 from bench.attacks.pgd.attack import GradientAttack
+from bench.core.flips import Progress
 from bench.core.graph import UNLABELLED, Graph, Split
-from bench.core.hashing import package_digest
 from bench.core.matrices import pairs_of
+from bench.core.terms import EVASION
 from bench.core.threat_model import ThreatModel
 from bench.data.attacked.feature_bounds import changed_entries
 from bench.data.attacked.files import budget
 from bench.data.datasets.catalogue import MORE_GRAPHS, PAPER_GRAPHS
 from bench.methods.attack import Attack
-from bench.methods.calling import access, keeps_clean_graph, remark_on
+from bench.methods.calling import access, keeps_clean_graph
 from bench.methods.method import Method
 from bench.methods.model import Model
 from bench.methods.params import Param
 from bench.methods.space import choices_of, space_text
 from bench.models.registry import MODELS
-from bench.study.definition import Study
-from bench.study.installed import commit, versions
-from bench.study.scenarios import Scenario
+from bench.store.records import AttackRecord, GraphRecord, MethodRecord, ParameterRecord, SplitRecord, VariantRecord
+from bench.study.attacking import attack_job, attack_result, attacked_graph
+from bench.study.cases import Case
 from bench.study.session import Session
 from bench.study.variants import Variant
 
 
-def describe_run(
-    session: Session, study: Study, variants: Sequence[Variant], scenarios: Sequence[Scenario]
-) -> dict[str, Any]:
-    graphs = {scenario.graph.name: scenario.graph for scenario in scenarios}
-    described: dict[str, Any] = {name: describe_graph(graph) | {"splits": {}} for name, graph in graphs.items()}
-    for scenario in scenarios:
-        split = scenario.attacked.split
-        described[scenario.graph.name]["splits"][split.name] = describe_split(scenario.graph, split)
-    inductive = all(scenario.attacked.threat_model.inductive for scenario in scenarios)
-    return {
-        **study.model_dump(include={"title", "description", "kind", "order", "cumulative", "published"}),
-        "quick": study.is_quick,
-        "definition": None,
-        "uses_folder": False,
-        "importances": [],
-        "stale_shipped": {},
-        "edition": package_digest(),
-        "versions": versions(),
-        "commit": commit(),
-        "options": session.setup.options,
-        "device": session.setup.device,
-        "warning": session.graphs.warning,
-        "graphs": described,
-        "variants": {each.label: _describe_variant(each, list(graphs.values()), inductive) for each in variants},
-        "remarks": [
-            {"dataset": name, "variant": each.label, "text": text}
-            for name, graph in graphs.items()
-            for each in variants
-            if (text := remark_on(each.model.instance, graph))
-        ],
-        # By the attack's name, since the clean graph's rows have a threat model too.
-        "threat_models": {
-            each.attacked.attack: changes for each in scenarios if (changes := each.attacked.threat_model.changes)
-        },
-        "attacks": [describe_attack(scenario) for scenario in scenarios if scenario.made and scenario.attacked.rate],
-    }
-
-
-def describe_graph(graph: Graph) -> dict[str, Any]:
+def describe_graph(graph: Graph, splits: Sequence[Split]) -> GraphRecord:
     first, second = graph.labels[pairs_of(graph.adjacency).T]
     known = (first != UNLABELLED) & (second != UNLABELLED)
     sizes = np.bincount(graph.labels[graph.labels != UNLABELLED], minlength=len(graph.class_names))
@@ -83,68 +43,54 @@ def describe_graph(graph: Graph) -> dict[str, Any]:
         "synthetic": graph.synthetic,
         "title": graph.name.capitalize() if graph.name in PAPER_GRAPHS | MORE_GRAPHS else graph.name,
         "digest": graph.digest,
+        "splits": {split.name: _describe_split(graph, split) for split in dict.fromkeys(splits)},
     }
 
 
-def describe_split(graph: Graph, split: Split) -> dict[str, Any]:
+def _describe_split(graph: Graph, split: Split) -> SplitRecord:
     at_train = float(np.isin(pairs_of(graph.adjacency), split.train).any(axis=1).mean())
     sizes = [len(split.train), len(split.val), len(split.test)]
     majority = float(np.bincount(graph.labels[split.test]).max() / len(split.test))
     return {"sizes": sizes, "digest": split.digest, "edges_at_train": at_train, "majority": majority}
 
 
-def describe_attack(scenario: Scenario) -> dict[str, Any]:
-    graph, attacked = scenario.graph, scenario.attacked
-    flips = pairs_of(graph.adjacency != attacked.adjacency)
-    first, second = graph.labels[flips.T]
-    counts = {
-        "flips": len(flips),
-        "added": (attacked.adjacency > graph.adjacency).nnz // 2,
-        "at_train": int(np.isin(flips, attacked.split.train).any(axis=1).sum()),
-        "between_classes": int(((first != second) & (np.minimum(first, second) != UNLABELLED)).sum()),
-    }
-    if attacked.features is not None:
-        entries, old, _ = changed_entries(graph.features, attacked.features)
-        at_train = int(np.isin(entries[:, 0], attacked.split.train).sum())
-        counts |= {"flips": len(entries), "added": int((old == 0).sum()), "at_train": at_train}
-    job = scenario.job
-    return {
-        "dataset": graph.name,
-        "split": attacked.split.name,
-        "attack": attacked.attack,
-        "rate": attacked.rate,
-        "budget": attacked.budget,
-        "changes": scenario.changes,
-        **counts,
-        "allowed_flips": _allowed_flips(scenario),
-        "remark": scenario.remark,
-        "target": _target(scenario),
-        "aimed_at": list(scenario.aimed_at),
-        "stage": scenario.stage,
-        "seed": scenario.seed,
-        "warnings": list(scenario.warnings),
-        "about": job and _describe_method(job.attack, job.threat_model),
-        "digest": attacked.digest,
-        "provenance": attacked.provenance,
-    }
+def describe_attack(session: Session, case: Case) -> AttackRecord:
+    graph, attacked, job = case.graph, attacked_graph(session, case), attack_job(session, case)
+    progress = attack_result(session, job).progress if job else Progress()
+    if attacked.features is None:
+        flips = pairs_of(graph.adjacency != attacked.adjacency)
+        added, nodes = (attacked.adjacency > graph.adjacency).nnz // 2, flips
+        first, second = graph.labels[flips.T]
+        between_classes = int(((first != second) & (np.minimum(first, second) != UNLABELLED)).sum())
+    else:
+        flips, old, _ = changed_entries(graph.features, attacked.features)
+        added, nodes, between_classes = int((old == 0).sum()), flips[:, :1], 0
+    allowed = budget(graph, case.rate, case.changes)
+    return AttackRecord(
+        dataset=graph.name,
+        split=case.split.name,
+        attack=case.name,
+        rate=case.rate,
+        budget=case.per_target,
+        changes=case.changes,
+        stage=case.stage,
+        flips=len(flips),
+        added=added,
+        at_train=int(np.isin(nodes, case.split.train).any(axis=1).sum()),
+        between_classes=between_classes,
+        allowed_flips=allowed if case.per_target is None else case.per_target * len(case.split.test),
+        target=attacked.provenance.get("target") if "target_params" in attacked.provenance else None,
+        aimed_at=[case.victim.label] if case.victim else [],
+        seed=case.victim_seed if case.stage == EVASION else None,
+        remark=progress.remark,
+        warnings=list(progress.warnings),
+        about=_describe_method(job.attack, job.threat_model) if job else None,
+        digest=attacked.digest,
+        provenance=attacked.provenance,
+    )
 
 
-def _target(scenario: Scenario) -> str | None:
-    """The model that the attack was aimed at. A file that this package wrote names it beside its parameters."""
-    job, provenance = scenario.job, scenario.attacked.provenance
-    if job:
-        return job.target.name if job.target else None
-    return provenance.get("target") if "target_params" in provenance else None
-
-
-def _allowed_flips(scenario: Scenario) -> int:
-    attacked = scenario.attacked
-    if attacked.budget is not None:
-        return attacked.budget * len(attacked.split.test)
-    return budget(scenario.graph, attacked.rate, scenario.changes)
-
-
-def _describe_method(method: Method[Attack], threat_model: ThreatModel) -> dict[str, Any]:
+def _describe_method(method: Method[Attack], threat_model: ThreatModel) -> MethodRecord:
     attack = method.instance
     return {
         "name": method.name,
@@ -171,7 +117,7 @@ def summary_of(model: Any) -> str:
     return "" if text.startswith(f"{model.__name__}(") else text
 
 
-def _describe_variant(variant: Variant, graphs: Sequence[Graph], inductive: bool) -> dict[str, Any]:
+def describe_variant(variant: Variant, graphs: Sequence[Graph], inductive: bool) -> VariantRecord:
     name, model = variant.model.name, variant.model.instance
     return {
         "model": name,
@@ -191,8 +137,8 @@ def _describe_variant(variant: Variant, graphs: Sequence[Graph], inductive: bool
     }
 
 
-def _describe_parameter(model: Model, name: str, spec: Param) -> dict[str, Any]:
-    described = {
+def _describe_parameter(model: Model, name: str, spec: Param) -> ParameterRecord:
+    described: ParameterRecord = {
         "symbol": spec.symbol or name,
         "log": spec.log,
         "range": [spec.low, spec.high] if spec.low is not None else choices_of(spec),

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from bench.core.errors import InputError, MissingData
-from bench.core.graph import Graph
+from bench.core.graph import Attacked, Graph
 from bench.data.datasets import csbm
 from bench.data.datasets.catalogue import PAPER_GRAPHS, load_graph
 from bench.data.datasets.published import published_attacks
@@ -19,8 +19,11 @@ from bench.runtime.pools import LocalPool, Pool
 from bench.runtime.runner import Runner
 from bench.store.database import Store
 from bench.store.folder import LATEST, STORE, SYNTHETIC, open_folder
+from bench.store.outcomes import AttackResult
+from bench.store.records import Command
 from bench.store.tuned import TunedValues
 from bench.study.definition import Study
+from bench.study.shipped import Shipped
 
 _LONGEST_TIMEOUT = 100_000
 
@@ -40,7 +43,15 @@ class Setup:
     quiet: bool = False
     timeout: float | None = None  # seconds for one fit
     metric: str | None = None  # that the report shows; by default the one that the folder's report had
-    options: dict[str, Any] | None = None  # of `command`, as parsed; None from Python
+    options: Command | None = None  # of `command`, as parsed; None from Python
+
+    @property
+    def options_beside_a_study(self) -> dict[str, list[str]]:
+        """As they are typed, those that can change a result and that a study's file cannot hold."""
+        chosen = {name: value for name, value in vars(self.read).items() if value not in (None, False)}
+        chosen |= {} if self.device == "cpu" else {"device": self.device}
+        lists = {name: value if isinstance(value, list | tuple) else [value] for name, value in chosen.items()}
+        return {f"--{name.replace('_', '-')}": [] if v == [True] else list(v) or ["none"] for name, v in lists.items()}
 
 
 class Graphs:
@@ -106,6 +117,15 @@ class Session:
     runner: Runner
     tuned: TunedValues
     messages: Messages
+    shipped: Shipped
+    attack_results: dict[str, AttackResult] = field(default_factory=dict)  # of the attacks that it has run, by key
+    attacked_graphs: dict[tuple, Attacked] = field(default_factory=dict)  # a cache
+    saved_graphs: dict[Path, str] = field(default_factory=dict)  # the hash of each that it has written
+
+    def for_study(self, study: Study) -> "Session":
+        """With those results of the package that the study may use."""
+        shipped = Shipped(self.messages.say, study.shipped, study.shipped and study.kind == "audit")
+        return replace(self, shipped=shipped, attacked_graphs={})
 
 
 @contextmanager
@@ -131,7 +151,7 @@ def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
             for line in store.damage():
                 messages.say(line)
         runner = Runner(store, pool, messages, setup.timeout)
-        yield Session(setup, out, graphs, store, pool, runner, TunedValues(out), messages)
+        yield Session(setup, out, graphs, store, pool, runner, TunedValues(out), messages, Shipped(messages.say))
 
 
 def _check_timeout(setup: Setup) -> None:

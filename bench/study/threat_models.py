@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.core.errors import InputError, reading
 from bench.core.graph import Attacked, Graph, Split
-from bench.core.terms import FEATURES, PUBLISHED_NETTACK
+from bench.core.terms import FEATURES, POISONING, PUBLISHED_NETTACK
 from bench.core.threat_model import ThreatModel
 from bench.methods.attack import Attack
 from bench.methods.method import Method
@@ -32,6 +32,8 @@ def check_attack(attack: Method[Attack], threat_model: ThreatModel, is_targeted:
             )
         if instance.changes == FEATURES or not instance.keeps_local_budget:
             raise InputError(f"{name} cannot keep to a --local-budget on the edges. Use --attack prbcd or meta-pgd.")
+    if threat_model.inductive and is_targeted:
+        raise InputError("A targeted attack leaves the other test nodes in training, so it cannot follow --inductive.")
     if threat_model.inductive and not instance.can_be_inductive:
         raise InputError(
             f"{name} aims at a training on the whole graph, so it cannot follow --inductive. Use --attack prbcd."
@@ -39,15 +41,19 @@ def check_attack(attack: Method[Attack], threat_model: ThreatModel, is_targeted:
 
 
 def published_follows(name: str, threat_model: ThreatModel) -> bool:
-    """Metattack's published graphs were made without test labels, and Nettack's with them. Neither has a limit."""
-    return threat_model.local_budget is None and (threat_model.knows_test_labels or name != PUBLISHED_NETTACK)
+    """Metattack's published graphs were made without test labels, and Nettack's with them. Both aim at a
+    training on the whole graph, and neither has a local budget.
+    """
+    knows_no_more = threat_model.knows_test_labels or name != PUBLISHED_NETTACK
+    return threat_model.local_budget is None and not threat_model.inductive and knows_no_more
 
 
 def check_published(name: str, threat_model: ThreatModel) -> None:
     if not published_follows(name, threat_model):
+        other = "prbcd" if threat_model.inductive else f"{name.removesuffix('-published')} or prbcd"
         raise InputError(
             f"The graphs of {name} were not made under this threat model ({threat_model}). "
-            f"Use --attack {name.removesuffix('-published')} or prbcd, which make their own."
+            f"Use --attack {other} to make such graphs."
         )
 
 
@@ -57,6 +63,11 @@ def given_under(threat_model: ThreatModel, attacked: Attacked, graph: Graph) -> 
     with reading(f"The attacked graph {attacked.attack!r}"):
         if excess := both.excess_flips(graph.adjacency, attacked.adjacency):
             raise InputError(f"it {excess}. Leave --local-budget out, or use --attack prbcd, which keeps to it.")
+        if both.inductive and not own.inductive and attacked.stage == POISONING:
+            raise InputError(
+                "it aims at a training on the whole graph, and most of its flips would miss the graph that "
+                "--inductive trains on. Use --attack prbcd."
+            )
         if own.knows_test_labels and not both.knows_test_labels:
             raise InputError(
                 "it does not record that it was made without test labels. Leave --hide-test-labels out, or make it "

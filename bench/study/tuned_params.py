@@ -1,65 +1,47 @@
-"""Which tuned values a variant runs with on each attacked graph."""
+"""Which tuned values a variant runs with in a case."""
 
-import dataclasses
-from collections.abc import Sequence
+from dataclasses import replace
 
 from bench.core.errors import InputError
-from bench.core.graph import Graph, Split
+from bench.core.graph import Graph
 from bench.core.terms import EVASION, PUBLISHED
-from bench.store.tuned import ONE_SETTING, SHIPPED, Entry, Tuned, clean_task, task_digest, task_under_attack
+from bench.data.splits.choosing import find_split
+from bench.store.tuned import Entry, Tuned, graph_digest, split_digest, task_digest, task_under_attack
+from bench.study.attacking import attacked_graph
+from bench.study.cases import Case
 from bench.study.definition import TunedAt, tuned_at
-from bench.study.scenarios import Scenario, job_scenario
 from bench.study.session import Session
 from bench.study.variants import Variant
 
 _STANDARD_ATTACKS = (PUBLISHED, "metattack")
 
 
-def follows_the_model(scenario: Scenario) -> bool:
-    """Whether its attack is aimed at a model or comes after training, so that tuning must run it for each trial."""
-    return scenario.job is not None and (scenario.job.target is not None or scenario.stage == EVASION)
-
-
-def tuned_for(session: Session, variant: Variant, scenario: Scenario) -> Variant:
+def tuned_for(session: Session, variant: Variant, case: Case) -> Variant:
     """The variant with the values that its `wanted_params` ask for, as far as there are any."""
-    if not variant.uses_tuned:
+    if variant.tuned is not None or variant.wanted_params == "default":
         return variant
-    tuned = _known_before_the_attack(session, variant, scenario)
-    if not tuned.entry and not tuned_at(variant.wanted_params):
-        tuned = session.tuned.for_task(variant.model, task_digest(variant.model, scenario.graph, scenario.attacked))
-    return variant.with_tuned(tuned)
-
-
-def aimed_at_tuned(session: Session, scenario: Scenario, variants: Sequence[Variant]) -> Scenario:
-    """The scenario with its attack aimed at the victim as it will be scored. One aimed at its defaults is weaker."""
-    if not scenario.job or not scenario.job.target:
-        return scenario
-    victims = [
-        variant.with_tuned(_known_before_the_attack(session, variant, scenario)) if variant.uses_tuned else variant
-        for variant in variants
-        if variant.label in scenario.aimed_at
-    ]
-    target = victims[0].model
-    aimed_at = tuple(victim.label for victim in victims if victim.model.keyed_params == target.keyed_params)
-    job = dataclasses.replace(scenario.job, target=target)
-    return job_scenario(session, job, scenario.attacked.rate, aimed_at=aimed_at, seed=scenario.seed)
-
-
-def _known_before_the_attack(session: Session, variant: Variant, scenario: Scenario) -> Tuned:
-    """One setting for all, or one tuned against this attack, or under evasion one tuned on the clean graph."""
-    model, graph, attacked = variant.model, scenario.graph, scenario.attacked
     if place := tuned_at(variant.wanted_params):
-        return _one_setting(session, variant, place, graph, attacked.split)
-    tuned = Tuned()
-    if scenario.job and follows_the_model(scenario):
-        task = task_under_attack(model, graph, attacked, scenario.job.attack.name)
-        tuned = session.tuned.for_task(model, task)
-    if not tuned.entry and scenario.stage == EVASION:
-        tuned = session.tuned.for_task(model, clean_task(model, graph, attacked))
-    return tuned
+        return variant.with_tuned(_one_setting(session, variant, place, case))
+    task, clean = task_of(session, variant, case), task_digest(variant.model, case.graph, case.clean)
+
+    def serves(entry: Entry) -> bool:
+        """Values from the clean graph serve under evasion, and a joint search's serve at every rate."""
+        return entry["task"] == task or (entry["task"] == clean and (case.stage == EVASION or "joint" in entry))
+
+    found = session.tuned.matching(variant.model, serves)
+    best = min(found, key=lambda each: (each.is_shipped, each.entry["task"] != task), default=Tuned())
+    return variant.with_tuned(best)
 
 
-def _one_setting(session: Session, variant: Variant, place: TunedAt, graph: Graph, split: Split) -> Tuned:
+def task_of(session: Session, variant: Variant, case: Case) -> str:
+    """The hash under which a search in this case saves its values."""
+    if case.attack and case.spares_validation(variant):
+        return task_under_attack(variant.model, case.graph, case.clean, case.attack.name, case.rate)
+    attacked = attacked_graph(session, case) if case.reaches(variant) else case.clean
+    return task_digest(variant.model, case.graph, attacked)
+
+
+def _one_setting(session: Session, variant: Variant, place: TunedAt, case: Case) -> Tuned:
     _check_that_it_exists(session, variant.wanted_params, place)
     is_edge_free = not variant.model.instance.uses_edges  # then its one search serves every attack on the edges
     found = session.tuned.matching(variant.model, lambda entry: _is_at(entry, place))
@@ -67,37 +49,42 @@ def _one_setting(session: Session, variant: Variant, place: TunedAt, graph: Grap
         found = session.tuned.matching(variant.model, lambda entry: _is_of(entry, place.dataset))
     if not found:
         return Tuned()
-    if _is_of(found[0].entry, graph.name):
-        found = _on_this_split(found, variant, split)
+    if _is_same_graph(entry := found[0].entry, case.graph):
+        found = [each for each in found if _is_same_split(each.entry, variant, case)]
+    if not found:
+        raise InputError(
+            f"--params {variant.wanted_params}: {variant.model.name} was tuned on another split of "
+            f"{entry['dataset']}, then called {entry['split']}, whose validation nodes may be test nodes of split "
+            f"{case.split.name}. Tune it on that split first."
+        )
     first = found[0]
-    rivals = [each for each in found if _origin(each) == _origin(first)]
+    rivals = [
+        each for each in found if (each.is_shipped, each.entry["split"]) == (first.is_shipped, first.entry["split"])
+    ]
+    rivals = [each for each in rivals if each.entry["rate"] == place.rate] or rivals
     standard = [each for each in rivals if each.entry["attack"] in _STANDARD_ATTACKS]
-    if not standard and not is_edge_free and any(each.values != first.values for each in rivals):
+    if not standard and not is_edge_free and any(each.values != rivals[0].values for each in rivals):
         attacks = " and ".join(each.entry["attack"] for each in rivals)
         raise InputError(
             f"--params {variant.wanted_params} fits several settings of {variant.model.name}, tuned under {attacks}. "
             f"Name one, as in {variant.wanted_params}:{first.entry['attack']}."
         )
-    chosen = (standard or rivals)[0]
-    origin, _, trials = chosen.source.rpartition(" (")
-    where = f"{chosen.entry['dataset']} at {100 * place.rate:g}%, split {chosen.entry['split']}"
-    return dataclasses.replace(chosen, source=f"{origin}, {ONE_SETTING} {where} ({trials}")
+    return replace((standard or rivals)[0], named_rate=place.rate)
 
 
-def _origin(tuned: Tuned) -> tuple[bool, str]:
-    return tuned.source.startswith(SHIPPED), tuned.entry["split"]
+def _is_same_graph(entry: Entry, graph: Graph) -> bool:
+    return _is_of(entry, graph.name) or entry.get("graph_digest") == graph_digest(graph)
 
 
-def _on_this_split(found: list[Tuned], variant: Variant, split: Split) -> list[Tuned]:
-    """Another split's values were chosen with labels of nodes that this split tests on."""
-    name = split.name.removesuffix("-targets")
-    if same := [each for each in found if each.entry["split"].removesuffix("-targets") == name]:
-        return same
-    entry = found[0].entry
-    raise InputError(
-        f"--params {variant.wanted_params}: {variant.model.name} was tuned on split {entry['split']} of "
-        f"{entry['dataset']}, whose validation nodes may be test nodes of split {name}. Tune it on that split first."
-    )
+def _is_same_split(entry: Entry, variant: Variant, case: Case) -> bool:
+    """By content, since a split's file may have been replaced under its name."""
+    if "split_digest" in entry:
+        return entry["split_digest"] == split_digest(case.split)
+    # Format 1 has only the name, which settles the content for a seed and for the graph's own split.
+    graph, name = case.graph, entry["split"].removesuffix("-targets")
+    if name.removeprefix("inductive-").isdecimal() or (name == "published" and graph.split):
+        return split_digest(find_split(graph, None if name == "published" else name)) == split_digest(case.split)
+    return entry["task"] == task_digest(variant.model, graph, case.clean)
 
 
 def _check_that_it_exists(session: Session, typed: str, place: TunedAt) -> None:
@@ -115,5 +102,6 @@ def _is_of(entry: Entry, dataset: str) -> bool:
 
 
 def _is_at(entry: Entry, place: TunedAt) -> bool:
+    is_at_rate = entry["rate"] == place.rate or ("joint" in entry and not entry["rate"])
     is_same_attack = place.attack is None or entry["attack"].lower() == place.attack.lower()
-    return _is_of(entry, place.dataset) and entry["rate"] == place.rate and is_same_attack
+    return _is_of(entry, place.dataset) and is_at_rate and is_same_attack

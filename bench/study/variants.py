@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from bench.study.kinds import KINDS
 _SEEDS_OF_DEFAULTS = 5  # beside a table of random settings, which has one seed for each
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variant:
     """One model with its settings: a line in a figure, or a row in a table."""
 
@@ -35,12 +35,17 @@ class Variant:
     points: list[dict[str, Any]]  # the values of the varied parameters; a single empty one if none is varied
     seeds: int
     wanted_params: str  # what --params takes
-    params_source: str = "default"  # where the parameters that the study does not set come from
-    search: dict[str, Any] = field(default_factory=dict)  # the entry of tuned.json that they come from, if any
+    tuned: Tuned | None = None  # None until its tuned values have been looked up
 
     @property
-    def uses_tuned(self) -> bool:
-        return self.wanted_params != "default"
+    def params_source(self) -> str:
+        """Where the parameters that the study does not set come from, in words."""
+        return (self.tuned or Tuned()).source
+
+    @property
+    def search(self) -> dict[str, Any]:
+        """The entry of tuned.json that they come from, if any."""
+        return (self.tuned or Tuned()).entry
 
     def applies_to(self, graph: Graph, is_first: bool) -> bool:
         spec = self.spec
@@ -54,7 +59,7 @@ class Variant:
         """With tuned values for the parameters that the study does not set."""
         free = {name: value for name, value in tuned.values.items() if name not in self.model.instance.given_params}
         model = self.model.with_params(free)
-        return dataclasses.replace(self, model=model, params_source=tuned.source, search=tuned.entry)
+        return dataclasses.replace(self, model=model, tuned=tuned)
 
 
 def resolve_variants(study: Study) -> list[Variant]:

@@ -1,7 +1,7 @@
-"""optuna.db. Only finished trials are written, each in one transaction, so a kill leaves none RUNNING."""
+"""optuna.db: a copy of the searches and sweeps for Optuna's own tools. Only finished trials are written."""
 
+import copy
 import dataclasses
-import json
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -84,13 +84,25 @@ def _check(path: Path) -> None:
         raise _Damaged
 
 
-def open_study(storage: RDBStorage, name: str) -> optuna.Study:
+def stored_trials(storage: RDBStorage, name: str) -> list[FrozenTrial]:
+    return _checked_trials(storage, name) if name in optuna.get_all_study_names(storage) else []
+
+
+def write_study(storage: RDBStorage, name: str, trials: Sequence[FrozenTrial]) -> None:
+    """Make these the study's trials. Optuna changes no finished trial, so a study that differs is written anew."""
+
+    def content(trial: FrozenTrial) -> tuple:
+        return trial.user_attrs["params"], trial.value, trial.system_attrs.get(_CONSTRAINTS)
+
+    stored = stored_trials(storage, name)
+    if list(map(content, stored)) != list(map(content, trials[: len(stored)])):
+        optuna.delete_study(study_name=name, storage=storage)
+        stored = []
     sampler = optuna.samplers.RandomSampler()  # never asked; the default one is slow to import
     study = optuna.create_study(
         storage=storage, study_name=name, direction="maximize", sampler=sampler, load_if_exists=True
     )
-    _checked_trials(storage, name)
-    return study
+    study.add_trials(trials[len(stored) :])
 
 
 def _checked_trials(storage: RDBStorage, name: str) -> list[FrozenTrial]:
@@ -118,35 +130,23 @@ def add_trials(out: Path, trials_by_study: Mapping[str, Sequence[FrozenTrial]]) 
         return
     with open_optuna(out) as storage:
         for name, trials in trials_by_study.items():
-            study = open_study(storage, name)
-            known = [trial.user_attrs["params"] for trial in study.get_trials(deepcopy=False)]
-            for trial in trials:
-                if trial.user_attrs["params"] in known:
-                    known.remove(trial.user_attrs["params"])  # a search may try the same values twice
-                else:
-                    study.add_trial(trial)
-            if not known:  # theirs is the longer search, or as long, so its final round counts
-                _set_constraints(storage, name, [trial.system_attrs.get(_CONSTRAINTS) for trial in trials])
+            stored = stored_trials(storage, name)
+            ours, theirs = ([trial.user_attrs["params"] for trial in each] for each in (stored, trials))
+            is_extended = theirs[: len(ours)] == ours  # then the final round of the longer search counts
+            new = [trial for trial, params in zip(trials, theirs, strict=True) if params not in ours]
+            write_study(storage, name, trials if is_extended else stored + new)
 
 
-def mark_chosen(storage: RDBStorage, name: str, number: int) -> None:
-    """Make this trial the study's `best_trial`, although others may have scored more with the search's one seed.
+def with_choice(trials: Sequence[FrozenTrial], chosen: int | None) -> list[FrozenTrial]:
+    """So that this trial is the study's `best_trial`, although others may have scored more with the search's one seed.
 
     Those did not hold up on fresh seeds. They keep their values, and are marked as infeasible.
     """
-    values = [trial.value for trial in _checked_trials(storage, name)]
-    is_rejected = [place != number and (value or 0) >= (values[number] or 0) for place, value in enumerate(values)]
-    _set_constraints(storage, name, [[float(each)] for each in is_rejected])
-
-
-def _set_constraints(storage: RDBStorage, name: str, constraints: Sequence[list[float] | None]) -> None:
-    """One for each trial, by number. Optuna's interface changes no finished trial, yet a longer search chooses anew."""
-    query = """REPLACE INTO trial_system_attributes (trial_id, key, value_json)
-               SELECT trial_id, ?, ? FROM trials JOIN studies USING (study_id) WHERE study_name = ? AND number = ?"""
-    rows = [(_CONSTRAINTS, json.dumps(each), name, number) for number, each in enumerate(constraints) if each]
-    if rows:
-        with storage.engine.begin() as connection:
-            connection.exec_driver_sql(query, rows)
+    marked = list(map(copy.copy, trials))
+    for number, trial in enumerate(marked if chosen is not None else ()):
+        is_rejected = number != chosen and (trial.value or 0) >= (trials[chosen or 0].value or 0)
+        trial.system_attrs = {_CONSTRAINTS: [float(is_rejected)]}
+    return marked
 
 
 def search_distribution(spec: Param) -> BaseDistribution:

@@ -1,91 +1,90 @@
-"""One model's search: its space, what it is scored on, and its trials so far."""
+"""One model's search: its space, the cases that it is scored on, and its trials so far."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from optuna.trial import FrozenTrial
 
-from bench.core.errors import InputError, unknown
 from bench.core.hashing import digest
 from bench.core.terms import MAX_SEEDS
-from bench.methods.method import Method
-from bench.methods.model import Model
 from bench.methods.params import Param
 from bench.methods.space import nearest_within, replaced_ranges, search_space, space_text
-from bench.study.scenarios import Scenario
+from bench.store.tuned import Entry, graph_digest, identity_of, split_digest
+from bench.study.attacking import attack_job
+from bench.study.cases import Case, Cell
 from bench.study.session import Session
+from bench.study.tuned_params import task_of
 from bench.study.variants import Variant
-from bench.tuning.conditions import Condition, conditions_of
 from bench.tuning.optuna_db import Space, distribution_holding
 from bench.tuning.proposals import Setting, propose
 
 BATCH = 4
 FINALISTS = 3
 SEARCH_SEED, FINAL_SEEDS = MAX_SEEDS, range(MAX_SEEDS + 1, MAX_SEEDS + 4)
-_JOINT_SCORES: dict[str, Callable[[Sequence[float]], float]] = {"mean": fmean, "worst": min}
-
-
-@dataclass(frozen=True)
-class Request:
-    """What `tune` was asked for, beside the study."""
-
-    trials: int = 30
-    joint: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.trials < 1:
-            raise InputError(f"--trials must be at least 1, not {self.trials}.")
-        if self.joint is not None and self.joint not in _JOINT_SCORES:
-            raise unknown("score for --joint", str(self.joint), _JOINT_SCORES)
+JOINT_SCORES: dict[str, Callable[[Sequence[float]], float]] = {"mean": fmean, "worst": min}
 
 
 @dataclass(eq=False)
 class Search:
-    model: Method[Model]
+    session: Session
+    variant: Variant
     space: dict[str, Param]
-    replaced: list[str]  # the parameters whose range the user gave
-    conditions: list[Condition]
-    joint: str | None  # how several conditions make one score
-    device: str
+    cases: list[Case]
+    joint: str | None  # how several cases make one score
     trials: list[FrozenTrial] = field(default_factory=list)
+    earlier: list[FrozenTrial] = field(default_factory=list)  # those that optuna.db has
+
+    def cells(self, setting: Setting, seeds: Sequence[int]) -> list[Cell]:
+        """Case by case. An attack that would spare the validation nodes is aimed at them."""
+        cells = (Cell(case, self.variant, seed, setting, chooses=True) for case in self.cases for seed in seeds)
+        return [cell.for_validation for cell in cells]
 
     @cached_property
     def name(self) -> str:
         """Of its Optuna study. It holds a hash of all that the trials depend on."""
-        model, place = self.model, self.conditions[0].place
-        tasks = [condition.task(model) for condition in self.conditions]
-        attacks = [each.attack_on(model, SEARCH_SEED) for each in self.conditions]
-        tasks += [attack.key for attack in attacks if attack]
+        model, place = self.variant.model, self._place(self.cases[0])
+        tasks = [task_of(self.session, self.variant, case) for case in self.cases]
+        aimed = [cell.aimed for cell in self.cells({}, [SEARCH_SEED]) if cell.case not in self.cases]
+        tasks += [job.key for case in aimed if (job := attack_job(self.session, case))]
         if self.joint:
             place |= {"attack": "joint", "rate": self.joint}
-        content = digest(*sorted(tasks), model.code, model.keyed_params, repr(self.stored_space), self.device)
+        device = self.session.setup.device
+        content = digest(*sorted(tasks), model.code, model.keyed_params, repr(self.stored_space), device)
         return "/".join(["tune", model.name, *map(str, place.values()), content[:8]])
 
-    @property
+    @cached_property
+    def replaced(self) -> list[str]:
+        """The parameters whose range the user gave."""
+        return sorted(replaced_ranges(self.variant.model.instance, self.variant.spec.space))
+
+    @cached_property
     def start(self) -> Setting:
         """The first trial: the defaults, each moved into its range if the user gave one that leaves it out."""
-        defaults = self.model.instance.params
+        defaults = self.variant.model.instance.params
         return {
             name: nearest_within(spec, defaults[name]) if name in self.replaced else defaults[name]
             for name, spec in self.space.items()
         }
 
-    @property
+    @cached_property
     def stored_space(self) -> Space:
         """A model's defaults may lie outside its declared space, and Optuna must still be able to show them."""
-        start = self.start
-        return {name: distribution_holding(spec, start[name]) for name, spec in self.space.items()}
+        return {name: distribution_holding(spec, self.start[name]) for name, spec in self.space.items()}
 
-    def propose(self, number: int) -> Setting:
+    def ask(self, number: int) -> Setting:
         """It depends only on its number and on earlier batches, so no interruption or count of workers changes it."""
-        if number == 0:
-            return self.start
-        earlier = self.trials[: number - number % BATCH]
-        return propose(self.space, [(trial.user_attrs["params"], trial.value) for trial in earlier], seed=number)
+        known = number - number % BATCH
+        history, stored = (
+            [(trial.user_attrs["params"], trial.value) for trial in trials[:known]]
+            for trials in (self.trials, self.earlier)
+        )
+        if number < len(self.earlier) and history == stored:  # another version of Optuna might propose otherwise
+            return self.earlier[number].user_attrs["params"]
+        return propose(self.space, history, seed=number) if number else self.start
 
     def finalists(self) -> list[FrozenTrial]:
         """The defaults first, so that they win a tie."""
@@ -93,59 +92,56 @@ class Search:
         return [self.trials[0], *sorted(finished, key=lambda trial: -(trial.value or 0))[:FINALISTS]]
 
     def score(self, accuracies: Sequence[float]) -> float:
-        """From one validation accuracy for each condition."""
-        return _JOINT_SCORES[self.joint or "mean"](accuracies)
+        """From one validation accuracy for each case."""
+        return JOINT_SCORES[self.joint or "mean"](accuracies)
 
-    @property
-    def description(self) -> dict[str, Any]:
-        """What tuned.json records of it. A plain search of a built-in model needs only its number of trials."""
-        over = sorted(_condition_text(condition) for condition in self.conditions)
+    def entry(self, place: int) -> Entry:
+        """What tuned.json records of the search, for one of its cases."""
+        model, case = self.variant.model, self.cases[place]
         described = {
-            "code": self.model.nameless_code,
-            "trials": len(self.trials),
-            "fixed": list(self.model.instance.given_params),
+            "task": task_of(self.session, self.variant, case),
+            "graph_digest": graph_digest(case.graph),
+            "split_digest": split_digest(case.split),
+            **identity_of(model),
+            "trials": sum(trial.value is not None for trial in self.trials),
+            "fixed": list(model.instance.given_params),
             "space": {name: space_text(self.space[name]) for name in self.replaced},
             "joint": self.joint,
-            "over": self.joint and over,
+            "over": self.joint and sorted(map(self._text, self.cases)),
         }
-        return {key: value for key, value in described.items() if value}
+        return {"model": model.name, **self._place(case)} | {key: value for key, value in described.items() if value}
+
+    def _place(self, case: Case) -> dict[str, Any]:
+        is_aimed = case.attack and (case.victim or case.spares_validation(self.variant))
+        attack = case.attack.name + case.threat_model.suffix if case.attack and is_aimed else case.name
+        return {"dataset": case.graph.name, "split": case.split.name, "attack": attack, "rate": case.rate}
+
+    def _text(self, case: Case) -> str:
+        return f"{self._place(case)['attack']} at {100 * case.rate:g}%" if case.rate else "clean"
 
     def __str__(self) -> str:
-        conditions = ", ".join(map(_condition_text, self.conditions))
-        return f"{self.model.name} on {self.conditions[0].place['dataset']} ({conditions})"
-
-
-def _condition_text(condition: Condition) -> str:
-    place = condition.place
-    return f"{place['attack']} at {100 * place['rate']:g}%" if place["rate"] else "clean"
+        return f"{self.variant.model.name} on {self.cases[0].graph.name} ({', '.join(map(self._text, self.cases))})"
 
 
 def find_searches(
-    session: Session, variants: Sequence[Variant], scenarios: Sequence[Scenario], joint: str | None
+    session: Session, variants: Sequence[Variant], cases: Sequence[Case], joint: str | None
 ) -> list[Search]:
-    """One for each model and condition, or with `joint` for each model, graph and split."""
-    searches, first_of_each = [], dict[str, Variant]()
+    """One for each model and case, or with `joint` for each model, graph and split.
+
+    Splits are never joined, since one split's validation nodes are another's test nodes.
+    """
+    searches = []
     for variant in variants:
-        first_of_each.setdefault(variant.model.name, variant)
-    for variant in first_of_each.values():
-        model = variant.model
-        space = search_space(model.instance, variant.spec.space)
-        if not space:
-            session.messages.say(f"{model.name} has nothing to tune: no free parameter has low and high, or choices.")
+        if not (space := search_space(variant.model.instance, variant.spec.space)):
+            name = variant.model.name
+            session.messages.say(f"{name} has nothing to tune: no free parameter has low and high, or choices.")
             continue
-        replaced = sorted(replaced_ranges(model.instance, variant.spec.space))
-        for conditions in _grouped(conditions_of(session, variant, scenarios), is_joint=bool(joint)):
-            score = joint if len(conditions) > 1 else None
-            searches.append(Search(model, space, replaced, conditions, score, session.setup.device))
+        groups: dict[object, dict[str, Case]] = defaultdict(dict)
+        for case in (case for case in cases if not (case.rate and case.attack and case.is_transfer_to(variant))):
+            if case.attack and case.victim and not case.is_aimed_at(variant):  # it changes nothing for this model
+                case = replace(case, victim=None, name=case.attack.name + case.threat_model.suffix, rate=0.0)
+            task = task_of(session, variant, case)  # a clean graph comes with every attack, but counts once
+            groups[(case.graph.name, split_digest(case.split)) if joint else task].setdefault(task, case)
+        own = [list(group.values()) for group in groups.values()]
+        searches += [Search(session, variant, space, each, joint if len(each) > 1 else None) for each in own]
     return searches
-
-
-def _grouped(conditions: list[Condition], is_joint: bool) -> list[list[Condition]]:
-    """Splits are never joined, since one split's validation nodes are another's test nodes."""
-    if not is_joint:
-        return [[condition] for condition in conditions]
-    groups = defaultdict(list)
-    for condition in conditions:
-        split = condition.scenario.attacked.split
-        groups[condition.scenario.graph.name, digest(split.train, split.val)].append(condition)
-    return list(groups.values())

@@ -1,22 +1,21 @@
 """Sweeps as Optuna studies, and the importances of their parameters."""
 
-import json
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import optuna
+import pandas as pd
 from optuna.distributions import FloatDistribution
 from optuna.trial import FrozenTrial, create_trial
 
 from bench.core.hashing import digest
 from bench.store.outcomes import OK
 from bench.study.definition import Study
-from bench.study.running import PlannedFit
-from bench.study.session import Session
+from bench.study.evaluate import Resolved
+from bench.study.variants import Variant
 from bench.tuning.optuna_db import finished_trial, grid_distribution, search_distribution
 
 
@@ -29,37 +28,29 @@ class Sweep:
     trials: list[FrozenTrial]
 
 
-def finished_sweeps(session: Session, study: Study, planned: Sequence[PlannedFit]) -> list[Sweep]:
-    groups = defaultdict(list)
-    for fit in planned:
-        if fit.variant.varied:
-            groups[fit.variant.label, id(fit.scenario)].append(fit)
+def finished_sweeps(study: Study, rows: pd.DataFrame) -> list[Sweep]:
+    """From the rows that `evaluate` gave."""
     sweeps = []
-    for fits in groups.values():
-        row = fits[0].row
-        where = {key: row[key] for key in ("variant", "dataset", "attack", "rate", "split")}
-        name = "/".join([study.name, *map(str, where.values()), digest([fit.job.key for fit in fits])[:8]])
-        sweeps.append(Sweep(name, where, list(_finished_trials(session, fits))))
+    for _, own in rows.groupby(["variant", rows.fit.map(lambda fit: id(fit.cell.case))], sort=False):
+        first: Resolved = own.fit.iloc[0]
+        if first.variant.varied:
+            where = {key: first.row[key] for key in ("variant", "dataset", "attack", "rate", "split")}
+            name = "/".join([study.name, *map(str, where.values()), digest(own.val_key.tolist())[:8]])
+            sweeps.append(Sweep(name, where, list(_finished_trials(first.variant, own))))
     return sweeps
 
 
-def _finished_trials(session: Session, fits: Sequence[PlannedFit]) -> Iterator[FrozenTrial]:
-    variant = fits[0].variant
+def _finished_trials(variant: Variant, rows: pd.DataFrame) -> Iterator[FrozenTrial]:
     space = {
         name: search_distribution(spec)
         if variant.spec.design or variant.spec.random
         else grid_distribution(spec, [p[name] for p in variant.points])
         for name, spec in variant.varied.items()
     }
-    points = defaultdict(list)
-    for fit in fits:
-        points[json.dumps(fit.point)].append(fit)
-    for seeds in points.values():
-        outcomes: list[Any] = [session.store.outcome(fit.job.key) for fit in seeds]
-        if all(outcome and outcome.status == OK for outcome in outcomes):
-            validation, test = (fmean(getattr(o, name) for o in outcomes) for name in ("val_accuracy", "test_accuracy"))
-            seconds = sum(outcome.seconds for outcome in outcomes)
-            yield finished_trial(seeds[0].point, space, validation, seconds, test_accuracy=test)
+    for _, seeds in rows.groupby("point", sort=False):
+        if (seeds.status == OK).all():
+            point, validation, test = seeds.fit.iloc[0].cell.point, seeds.val_accuracy, seeds.test_accuracy
+            yield finished_trial(point, space, fmean(validation), seeds.seconds.sum(), test_accuracy=fmean(test))
 
 
 def importances(sweep: Sweep) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.audit.screening import PROMISING, screening_rate
+from bench.audit.audit import PROMISING, screening_rate
 from bench.core.terms import PICKING_SEED
 from tests.helpers import TINY, results
 

@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -14,17 +15,20 @@ import pytest
 
 import bench
 from bench.attacks.registry import ATTACKS
-from bench.audit import shipped
 from bench.audit.audit import Audit
 from bench.audit.renewal import renew
-from bench.audit.shipped import ShippedAudit, shipped_audit
 from bench.data.datasets.catalogue import PAPER_GRAPHS
 from bench.models.registry import MODELS
 from bench.runtime.jobs import AttackJob
 from bench.runtime.runner import Runner
+from bench.study import shipped
+from bench.study.attacking import attacked_graph
 from bench.study.definition import find_study, make_study
+from bench.study.evaluate import jobs_of
 from bench.study.overrides import Overrides, apply_overrides
 from bench.study.session import Setup, open_session
+from bench.study.shipped import ShippedAudit, shipped_audit
+from bench.study.variants import resolve_variants
 from bench.workflow import run_studies
 from tests.helpers import TINY, model_file, query, results
 
@@ -32,8 +36,12 @@ RESTRICTED = {"local_budget": 0.5, "hide_test_labels": True}
 
 
 def planned(study):
-    with open_session(Setup(dry_run=True), [study]) as session:
-        return Audit(session, study)
+    with open_session(Setup(dry_run=True), [study]) as opened:
+        session = opened.for_study(study)
+        cells = Audit(session, study, resolve_variants(study)).expected_cells()
+        fit_jobs, attack_jobs = jobs_of(session, cells)
+        graphs = {cell: attacked_graph(session, cell.aimed) for cell in cells}
+        return SimpleNamespace(cells=cells, graphs=graphs, fit_jobs=fit_jobs, attack_jobs=attack_jobs)
 
 
 def skip_if_stale(dataset):
@@ -47,7 +55,7 @@ def test_the_shipped_audit_leaves_nothing_to_do(paper_data, dataset):
     skip_if_stale(dataset)
     [study] = apply_overrides([find_study("audit")], Overrides(datasets=[dataset], models=["mlp"]))
     audit = planned(study)
-    assert {"gcn", "gat", "rgsla", "feature-first"} <= {fit.variant.label for fit in audit.fits}
+    assert {"gcn", "gat", "rgsla", "feature-first"} <= {cell.variant.label for cell in audit.cells}
     assert not audit.attack_jobs and not audit.fit_jobs
 
 
@@ -85,13 +93,16 @@ def test_each_attacker_is_shipped_with_its_own_flips(small_audit):
         ("prbcd", 0.1, False, True),
         ("prbcd", 0.1, True, False),
     ]
-    scenarios = [each for each in planned(study).scenarios if each.attacked.rate == 0.1 and each.stage == "evasion"]
     graphs = {
-        each.attacked.threat_model: each for each in scenarios if each.job.target and each.job.target.name == "gcn"
+        cell.case.threat_model: attacked
+        for cell, attacked in planned(study).graphs.items()
+        if (cell.case.rate, cell.case.stage) == (0.1, "evasion")
+        and cell.case.victim
+        and cell.case.victim.label == "gcn"
     }
     free, restricted = graphs.values()
-    assert free.attacked.digest != restricted.attacked.digest
-    assert not restricted.attacked.threat_model.excess_flips(restricted.graph.adjacency, restricted.attacked.adjacency)
+    assert free.digest != restricted.digest
+    assert not restricted.threat_model.excess_flips(bench.load_graph(TINY).adjacency, restricted.adjacency)
 
 
 @pytest.mark.slow

@@ -129,7 +129,7 @@ def truncate(path):
         ("results.db", lambda path: query(path, "ALTER TABLE fits RENAME nodes TO nodez"), "is damaged"),
         ("optuna.db", truncate, "is damaged"),
         ("tuned.json", truncate, "is truncated"),
-        ("tuned.json", lambda path: path.write_text(json.dumps({"format": 2})), "newer"),
+        ("tuned.json", lambda path: path.write_text(json.dumps({"format": 3})), "newer"),
     ],
 )
 def test_a_damaged_or_newer_store_is_refused_and_untouched(cli, name, damage, message):

@@ -31,7 +31,8 @@ def test_a_stored_folder_opens_whole(folder, cli):
     assert count_flips(graph, attacked.adjacency) == int(0.1 * graph.n_edges)
     [entry] = json.loads((folder / "tuned.json").read_text())["entries"]
     gcn = find_model("gcn")
-    assert TunedValues(out).for_task(gcn, task_digest(gcn, graph, attacked)).values == entry["params"]
+    [tuned] = TunedValues(out).matching(gcn, lambda each: each["task"] == task_digest(gcn, graph, attacked))
+    assert tuned.values == entry["params"] and not tuned.is_stale
 
 
 @pytest.mark.slow

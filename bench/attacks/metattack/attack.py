@@ -22,6 +22,7 @@ class Metattack(Attack):
 
     version = 1
     nested: ClassVar[bool] = True
+    can_be_inductive: ClassVar[bool] = False
 
     flips_per_step: int = param(1, at_least=1, help="above 1, faster but inexact")
     degree_test: bool = param(False, help="allow only flips that leave the degrees' power law alone")

@@ -58,7 +58,7 @@ class GradientAttack(Attack):
     def can_aim_at(self, model: Model) -> bool:
         return access(model) is not None and not (model.is_pretrained and self.stage == POISONING)
 
-    def coarse(self) -> Self:
+    def quick(self) -> Self:
         return self if "iterations" in self.given_params else self.with_params({"iterations": 20, "samples": 2})
 
     def steps(self, task: AttackTask, last: Progress) -> Iterator[Progress]:

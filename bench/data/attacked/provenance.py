@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from bench.core.errors import InputError
@@ -13,10 +14,10 @@ from bench.data.io.named_arrays import NamedArrays
 from bench.data.notes import Notes
 
 FORMAT = 4
-_VICTIM_KEYS = ("target", "target_params", "target_seed")
+_VICTIM_KEYS = ("target", "target_params", "target_seed", "target_code", "method", "code")
 _OF_ONE_FILE = (
     "format", "dataset", "split", "rate", "flips", "budget", "per_target", "seed", "target_seed", "target_params",
-    "device", "stage", "file", "sha256", "clean_edges", "clean_features", "clean_labels",
+    "target_code", "device", "stage", "file", "sha256", "clean_edges", "clean_features", "clean_labels",
 )  # fmt: skip
 # Files from before format 3 name their attack, but not its stage.
 _STAGES_OF_OLD_FILES = {"prbcd": EVASION} | dict.fromkeys(
@@ -56,7 +57,7 @@ def stage_and_victim(provenance: Mapping[str, Any], notes: Notes) -> dict[str, A
             f"It does not record the stage of {provenance['method']}, and is run as poisoning. If that is an evasion "
             "attack, write the file again with `python -m bench attack`."
         )
-    victim = {key: provenance[key] for key in _VICTIM_KEYS if key in provenance}
+    victim = {key: provenance[key] for key in _VICTIM_KEYS if key in provenance and "target" in provenance}
     return victim | ({"stage": stage} if stage else {})
 
 
@@ -85,6 +86,10 @@ def clean_digests(graph: Graph) -> dict[str, str]:
 
 def has_edges_of(provenance: Mapping[str, Any], graph: Graph) -> bool:
     return provenance.get("clean_edges") == digest(graph.adjacency)
+
+
+def made_for(graph: Graph, attacked: Attacked) -> Attacked:
+    return replace(attacked, provenance=attacked.provenance | {"dataset": graph.name} | clean_digests(graph))
 
 
 def check_clean_graph(provenance: Mapping[str, Any], graph: Graph, changes_features: bool, notes: Notes) -> None:

@@ -1,5 +1,6 @@
 """The splits and attacked graphs that Jin et al. published with Pro-GNN."""
 
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -30,7 +31,17 @@ def has_published_attack(graph: Graph, split: Split) -> bool:
     return graph.name in WITH_METATTACK and own is not None and (own.name, own.digest) == (_SPLIT, split.digest)
 
 
+def covers_metattack(graph: Graph, splits: Sequence[Split], rates: Sequence[float]) -> bool:
+    return all(has_published_attack(graph, split) for split in splits) and set(rates) <= {0, *PUBLISHED_RATES}
+
+
+def covers_nettack(graph: Graph, splits: Sequence[Split], budgets: Sequence[int]) -> bool:
+    return all(has_published_nettack(graph, split) for split in splits) and set(budgets) <= {0, *PUBLISHED_BUDGETS}
+
+
 def published_attack(graph: Graph, split: Split, rate: float) -> Attacked:
+    if not rate:
+        return Attacked(PUBLISHED, 0.0, graph.adjacency, split)
     if not has_published_attack(graph, split):
         raise InputError(
             f"{PUBLISHED} exists only for the published splits of {', '.join(WITH_METATTACK)}, not for split "

@@ -1,12 +1,14 @@
 """Splits from a seed or a file. The model's seed never reaches this module."""
 
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from bench.core.errors import InputError
 from bench.core.graph import UNLABELLED, Graph, Split
+from bench.core.paths import SPLITS
 from bench.data.splits.checks import KEYS, SMALLEST_CLASS, split_of
 from bench.data.splits.files import read_split, read_splits
 
@@ -24,6 +26,27 @@ def stratified_split(graph: Graph, seed: int) -> Split:
         raise InputError(f"{graph.name} has {len(nodes)} labelled nodes, too few to split.")
     place = np.arange(len(nodes)) % 10
     return split_of(graph, str(seed), [nodes[place == 0], nodes[place == 1], nodes[place > 1]])
+
+
+def shipped_splits(graph: Graph) -> dict[str, np.ndarray]:
+    """The arrays that come with the package for this graph: `train_0`, `val_0` and so on, and Metattack's flips."""
+    return _shipped_arrays(SPLITS, graph.digest)
+
+
+@cache
+def _shipped_arrays(folder: Path, graph_digest: str) -> dict[str, np.ndarray]:
+    for path in folder.glob(f"*-{graph_digest[:8]}.npz"):
+        with np.load(path) as arrays:
+            return {name: arrays[name].astype(np.int64) for name in arrays}
+    return {}
+
+
+def _numbered_split(graph: Graph, seed: int) -> Split:
+    """A shipped split is read and not drawn, since NumPy does not promise the same draws in later versions."""
+    if f"train_{seed}" not in (arrays := shipped_splits(graph)):
+        return stratified_split(graph, seed)
+    train, val = arrays[f"train_{seed}"], arrays[f"val_{seed}"]
+    return split_of(graph, str(seed), [train, val, np.setdiff1d(np.arange(graph.n_nodes), [*train, *val])])
 
 
 def inductive_split(graph: Graph, seed: int) -> Split:
@@ -59,7 +82,7 @@ def find_split(graph: Graph, given: Split | str | int | Path | None) -> Split:
         return graph.split or stratified_split(graph, 0)
     text = str(given).strip()
     if text.isdecimal():
-        return stratified_split(graph, int(text))
+        return _numbered_split(graph, int(text))
     if text.lower().startswith(_INDUCTIVE) and (seed := text[len(_INDUCTIVE) :]).isdecimal():
         return inductive_split(graph, int(seed))
     if graph.split and text.lower() in ("own", graph.split.name):

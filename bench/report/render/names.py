@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from bench.core.terms import PUBLISHED, PUBLISHED_NETTACK
 from bench.report.blocks import Table
 from bench.report.cells import Cell, Number
+from bench.store.records import GraphRecord, MethodRecord, VariantRecord
 from bench.store.results import StudyResults
 
 # A run records each method's name with the capitals of its class. These cannot be written that way.
@@ -21,14 +22,14 @@ _TITLES = {
 
 class ProperNames:
     def __init__(self, studies: Sequence[StudyResults]) -> None:
-        named = []
+        named: list[tuple[str, GraphRecord | VariantRecord | MethodRecord]] = []
         for run in (run for study in studies for run in study.runs):
             named += run["graphs"].items()
             named += [(variant["model"], variant) for variant in run["variants"].values()]
             # An attack such as “random” or “features” is a plain word of the captions too, and is left as it is.
-            attacks = filter(None, (entry.get("about") for entry in run["attacks"]))
-            named += [(each["name"], each) for each in attacks if each.get("title") != each["name"].capitalize()]
-        self.titles = {name: about["title"] for name, about in named if about.get("title", name) != name} | _TITLES
+            attacks = filter(None, (entry["about"] for entry in run["attacks"]))
+            named += [(each["name"], each) for each in attacks if each["title"] != each["name"].capitalize()]
+        self.titles = {name: about["title"] for name, about in named if about["title"] != name} | _TITLES
         names = "|".join(map(re.escape, self.titles))
         # An option with its value is matched whole, so that it stays as it must be typed.
         self._pattern = re.compile(rf"--[a-z-]+ \S+|(?<![\w./=:-])({names})(?![\w/=-]|[.:]\w)")

@@ -1,7 +1,6 @@
 """The experimental setup as a paragraph for a paper, and what each attack knows."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -11,6 +10,7 @@ from bench.report.blocks import Section, Table
 from bench.report.sections.common.glossary import PUBLISHED_ATTACKS, file_text
 from bench.report.shortfall import shortfall_text
 from bench.report.wording import finished, listing, percent, spread_text, threat_model_text
+from bench.store.records import AttackRecord
 from bench.store.results import StudyResults
 from bench.store.tuned import JOINTLY, ONE_SETTING
 
@@ -80,7 +80,7 @@ def _tuning_text(done: pd.DataFrame) -> str:
 def _attack_names(study: StudyResults) -> str:
     """Each attack once, although an audit aims it at every model under another name."""
     entries = (entry for run in study.runs for entry in run["attacks"])
-    methods = {entry["attack"]: entry["about"]["name"] for entry in entries if entry.get("about")}
+    methods = {entry["attack"]: entry["about"]["name"] for entry in entries if entry["about"]}
     return listing(methods.get(attack, attack) for attack in study.rows.attack)
 
 
@@ -100,9 +100,9 @@ def _changes_text(rows: pd.DataFrame) -> str:
     return " or ".join(parts)
 
 
-def _attack_row(entry: dict[str, Any]) -> tuple[str, ...] | None:
+def _attack_row(entry: AttackRecord) -> tuple[str, ...] | None:
     """None for a user's file of an attacked graph, unless it names its victim."""
-    if about := entry.get("about"):
+    if about := entry["about"]:
         stage = about["stage"]
         labels = "all labels, the test nodes' too" if about["knows_test_labels"] else "no test labels"
         knows = f"the graph; {labels}"

@@ -10,7 +10,7 @@ from bench.study.provenance import describe_graph
 
 def test_the_synthetic_graph_follows_its_settings():
     graph = load_graph("csbm:nodes=600:homophily=0.4")
-    assert graph.n_nodes == 600 and describe_graph(graph)["homophily"] == pytest.approx(0.4, abs=0.05)
+    assert graph.n_nodes == 600 and describe_graph(graph, [])["homophily"] == pytest.approx(0.4, abs=0.05)
     assert (
         graph.digest
         == load_graph("csbm:homophily=0.4:nodes=600").digest

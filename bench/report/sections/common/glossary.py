@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from bench.analysis.leaderboard import made_for
 from bench.core.terms import PICKING_SEED, POISONING, PUBLISHED, PUBLISHED_NETTACK
 from bench.report.blocks import Section, Table
+from bench.store.records import AttackRecord
 from bench.store.results import StudyResults
 
 PUBLISHED_ATTACKS = {
@@ -70,7 +70,7 @@ def define_terms(openings: Sequence[Section], sections: Sequence[tuple[Section, 
             everything |= part.definitions
     # An attack that is aimed at a model goes by a longer name, such as meta-pgd-gcn.
     entries = (entry for _, study in sections for run in study.runs for entry in run["attacks"])
-    aliases = {entry["attack"]: entry["about"]["name"] for entry in entries if entry.get("about")}
+    aliases = {entry["attack"]: entry["about"]["name"] for entry in entries if entry["about"]}
     places: list[tuple[Section, dict[str, str]]] = [(opening, {}) for opening in openings]
     places += [(section, own) for (section, _), own in zip(sections, methods, strict=True)]
     known, plain_words = set[str](), _attacks_in_no_finding(sections)
@@ -102,18 +102,18 @@ def _models(study: StudyResults) -> dict[str, str]:
 
 def _attacks(study: StudyResults) -> Iterator[tuple[str, str]]:
     for entry in (entry for run in study.runs for entry in run["attacks"]):
-        if about := entry.get("about"):
+        if about := entry["about"]:
             text = about["summary"] or "An attack of the user's own."
             if entry["target"]:
                 text += f" {about['name']}-MODEL is aimed at that model."
             yield about["name"], text
         elif entry["attack"] in PUBLISHED_ATTACKS:
             yield entry["attack"], PUBLISHED_ATTACKS[entry["attack"]]
-        elif entry.get("stage", POISONING) == made_for(entry) and entry["provenance"].get("file"):
+        elif entry["stage"] == made_for(entry) and entry["provenance"].get("file"):
             yield entry["attack"], file_text(entry)
 
 
-def file_text(entry: dict[str, Any]) -> str:
+def file_text(entry: AttackRecord) -> str:
     """What is known of the attack behind a file of the user's."""
     provenance = entry["provenance"]
     text = f"Attacked graphs from a file, such as {provenance['file']}."

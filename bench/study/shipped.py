@@ -1,11 +1,13 @@
-"""The audits that come with the package: the flips found against the built-in models, and those models' predictions.
+"""The results that come with the package, as a read-only store.
 
-Each graph and split has a manifest in JSON, which says what is shipped and which versions made it, and an .npz file
-of the same name with the arrays. `renewal` writes both.
+It has the Metattack flips of the shipped splits, and the audits: the flips found against the built-in models, and those
+models' predictions. Each audit has a manifest in JSON, which says what is shipped and which versions made it, and an
+.npz file of the same name with the arrays.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,8 +20,9 @@ from bench.core.flips import FlipLog, Progress
 from bench.core.graph import Graph, Split
 from bench.core.hashing import digest
 from bench.core.paths import AUDITS
-from bench.core.terms import EVASION, FEATURES, PUBLISHED
+from bench.core.terms import EVASION, FEATURES
 from bench.core.threat_model import ThreatModel
+from bench.data.splits.choosing import shipped_splits
 from bench.methods.method import Method
 from bench.methods.model import Model
 from bench.methods.versions import version_of
@@ -28,26 +31,42 @@ from bench.runtime import jobs
 from bench.runtime.jobs import AttackJob, FitJob
 from bench.runtime.scoring import scored
 from bench.store.outcomes import OK, AttackResult, FitResult, pack, unpack
-from bench.study.scenarios import Scenario
-
-_PREFIX = "shipped-"
 
 
-class ShippedFit(FitJob):
-    """A fit whose result comes with the package. It is stored apart from those that were trained here."""
+class Shipped:
+    def __init__(self, say: Callable[[str], None], has_splits: bool = False, has_audits: bool = False) -> None:
+        self._say, self._has_splits, self._has_audits = say, has_splits, has_audits
+        self._audits: dict[tuple[str, str], ShippedAudit | None] = {}
+        self.stale: dict[str, list[str]] = {}  # the entries that cannot be used, by their graph's hash
 
-    @staticmethod
-    def of(job: FitJob) -> "ShippedFit":
-        return ShippedFit(job.graph, job.attacked, job.model, job.seed, job.device, job.diagnostics, stage=job.stage)
+    def split_attack(self, job: AttackJob) -> AttackResult | None:
+        """The key holds the attack's version and parameters, so flips that are out of date are not found."""
+        name = f"flips_{replace(job, device='cpu').key}"
+        if not self._has_splits or name not in (arrays := shipped_splits(job.graph)):
+            return None
+        log = FlipLog.of(arrays[name])
+        return AttackResult(Progress(log, 1), log.reached) if log.reached >= job.budget else None
 
-    @cached_property
-    def key(self) -> str:
-        return _PREFIX + super().key
+    def attack(self, job: AttackJob) -> AttackResult | None:
+        audit = self._audit(job.graph, job.split)
+        return audit.attack(job) if audit else None
 
+    def has_fit(self, job: FitJob) -> bool:
+        audit = self._audit(job.graph, job.attacked.split)
+        return audit is not None and job.key in audit.fits
 
-def plain_key(job: FitJob) -> str:
-    """The key that the fit has when it is trained here."""
-    return job.key.removeprefix(_PREFIX)
+    def fit(self, job: FitJob) -> FitResult:
+        audit = self._audit(job.graph, job.attacked.split)
+        assert audit is not None
+        return audit.fit(job)
+
+    def _audit(self, graph: Graph, split: Split) -> "ShippedAudit | None":
+        if self._has_audits and (place := (graph.digest, split.digest)) not in self._audits:
+            self._audits[place] = audit = shipped_audit(graph, split)
+            if audit and audit.stale:
+                self.stale[graph.digest] = audit.stale
+                self._say(f"On {graph.name}, out of date and not used: {', '.join(audit.stale)}.")
+        return self._audits.get((graph.digest, split.digest))
 
 
 class ShippedAudit:
@@ -55,9 +74,8 @@ class ShippedAudit:
 
     def __init__(self, path: Path) -> None:
         self.manifest = json.loads(path.read_bytes())
-        self.seeds: int = self.manifest["seeds"]
         self._arrays = unpack(path.with_suffix(".npz").read_bytes())
-        self._fits = json.loads(self._arrays["fits"].tobytes())
+        self.fits = json.loads(self._arrays["fits"].tobytes())
         self._flips = {
             (entry["attack"], entry["victim"], entry["seed"], entry["budget"], _threat_model(entry)): entry
             for entry in self.manifest["flips"]
@@ -77,9 +95,6 @@ class ShippedAudit:
             *(f"the shipped flips of {name}" for name in dict.fromkeys(attacks)),
         ]
 
-    def covers(self, model: Method[Model], rates: Sequence[float]) -> bool:
-        return self._has_setting(model) and self._has_results_of(model.name) and set(rates) <= {*self.manifest["rates"]}
-
     def entry(self, job: AttackJob) -> dict[str, Any] | None:
         """The manifest's entry for the job, unless it is stale."""
         victim = job.target.name if job.target else None
@@ -97,18 +112,8 @@ class ShippedAudit:
         progress = Progress(log, 1, warnings=tuple(entry.get("warnings", ())), remark=entry.get("remark", ""))
         return AttackResult(progress, job.budget)
 
-    def has_graph(self, scenario: Scenario) -> bool:
-        """Whether every installation has the scenario's graph: it is clean, published or shipped."""
-        if scenario.job:
-            return self.entry(scenario.job) is not None
-        attacked = scenario.attacked
-        return not attacked.rate or attacked.attack.partition(" as ")[0] == PUBLISHED
-
-    def has_fit(self, job: FitJob) -> bool:
-        return plain_key(job) in self._fits
-
     def fit(self, job: FitJob) -> FitResult:
-        entry = self._fits[plain_key(job)]
+        entry = self.fits[job.key]
         if entry["status"] != OK:
             return FitResult(entry["status"], error=entry["error"])
         predictions = self._arrays["predictions"][entry["row"]].astype(np.int32)

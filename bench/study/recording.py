@@ -1,0 +1,136 @@
+"""Recording in the store what a study asks for, before it is trained."""
+
+import itertools
+from collections.abc import Sequence
+
+from bench.core.hashing import package_digest
+from bench.methods.calling import remark_on
+from bench.methods.method import Method
+from bench.store.records import AttackRecord, Command, SearchRecord, StudyRecord, definition_name
+from bench.study.attack_entries import attack_in
+from bench.study.attacking import is_made
+from bench.study.definition import Study
+from bench.study.evaluate import Resolved
+from bench.study.installed import commit, versions
+from bench.study.provenance import describe_attack, describe_graph, describe_variant
+from bench.study.session import Session
+from bench.study.variants import Variant
+
+_CHANGE_NO_RESULT = ("--all", "--jobs", "--scheduler", "--export", "--timeout", "--retrain")
+
+
+def announce_users_methods(session: Session, study: Study, variants: Sequence[Variant]) -> None:
+    """Say, before any work, how the user's models will be treated, and which methods' results cannot be reused."""
+    models = [variant.model for variant in variants if variant.model.own_code]
+    methods: list[Method] = [*models, *filter(None, map(attack_in, study.attacks))]
+    for method in methods:
+        if method.obstacle:
+            session.messages.say(
+                f"{method.name} uses `{method.obstacle}`, whose value cannot be hashed. None of its results is reused, "
+                "since nothing would show that it has changed. Make that value inside a method to reuse them."
+            )
+    for graph, model in itertools.product(session.graphs.of(study), models):
+        if text := remark_on(model.instance, graph):
+            session.messages.say(f"{model.name} {text}.")
+
+
+class Recorder:
+    """Give it to `evaluate`. Its first call starts a run, and later ones add to it, as an audit's passes do."""
+
+    def __init__(self, session: Session, study: Study, variants: Sequence[Variant]) -> None:
+        self._session, self._study, self._variants = session, study, variants
+        self._definition = study.as_toml()
+        self._attacks: dict[tuple, AttackRecord] = {}
+        self.run: int | None = None
+
+    def __call__(self, fits: Sequence[Resolved]) -> None:
+        session, rows = self._session, [fit.row for fit in fits]
+        for fit, row in zip(fits, rows, strict=True):
+            place = tuple(row[key] for key in ("dataset", "split", "attack", "rate", "inputs"))
+            place += (fit.cell.aimed.victim_seed,)
+            if row["rate"] and is_made(fit.job.attacked) and place not in self._attacks:
+                self._attacks[place] = describe_attack(session, fit.cell.aimed)
+        if self.run is None:
+            self._say_what_is_untuned(fits)
+            self.run = session.store.save_run(self._study.name, session.setup.command, self._describe(fits), rows)
+        elif fits:
+            session.store.save_findings(self.run, {"attacks": list(self._attacks.values())})
+            session.store.add_rows(self.run, rows)
+
+    def _describe(self, fits: Sequence[Resolved]) -> StudyRecord:
+        session, study = self._session, self._study
+        cases = list(dict.fromkeys(fit.cell.case for fit in fits))
+        graphs = list(dict.fromkeys(case.graph for case in cases))
+        entered = {fit.variant.label for fit in fits}
+        variants = [variant for variant in self._variants if variant.label in entered or not variant.spec.reference]
+        inductive = all(case.threat_model.inductive for case in cases)
+        tuned = {(fit.variant.label, fit.cell.case): fit.variant for fit in fits if fit.variant.search}
+        return StudyRecord(
+            title=study.title,
+            description=study.description,
+            kind=study.kind,
+            order=study.order,
+            cumulative=study.cumulative,
+            quick=study.is_quick,
+            published=[entry.model_dump() for entry in study.published],
+            definition=self._definition,
+            options=self._command(),
+            uses_folder=any(variant.tuned and not variant.tuned.is_shipped for variant in tuned.values()),
+            edition=package_digest(),
+            versions=versions(),
+            commit=commit(),
+            device=session.setup.device,
+            warning=session.graphs.warning,
+            graphs={g.name: describe_graph(g, [case.split for case in cases if case.graph is g]) for g in graphs},
+            variants={variant.label: describe_variant(variant, graphs, inductive) for variant in variants},
+            attacks=list(self._attacks.values()),
+            threat_models={case.name: case.threat_model.changes for case in cases if case.threat_model.changes},
+            searches=[
+                SearchRecord(
+                    dataset=case.graph.name, split=case.split.name, attack=case.name, rate=case.rate, variant=label,
+                    entry=variant.search,
+                )
+                for (label, case), variant in tuned.items()
+            ],
+            remarks=[
+                {"dataset": graph.name, "variant": variant.label, "text": text}
+                for graph, variant in itertools.product(graphs, variants)
+                if (text := remark_on(variant.model.instance, graph))
+            ],
+            importances=[],
+            stale_shipped=session.shipped.stale,
+        )  # fmt: skip
+
+    def _command(self) -> Command | None:
+        """The typed options, as far as they are about this study. A user's study is named by its saved copy."""
+        study, typed = self._study, self._session.setup.options
+        if study.is_from_file or not typed:
+            if not self._definition:
+                return None
+            saved = {"--study": [definition_name(study.name, self._definition)]}
+            return Command(command="run", given=saved | self._session.setup.options_beside_a_study)
+        given = {flag: values for flag, values in typed["given"].items() if flag not in _CHANGE_NO_RESULT}
+        if "--all" in typed["given"] or "--study" in given:
+            given = {"--study": []} | given | {"--study": [study.name]}
+        for flag in given.keys() & {"--set", "--space"}:  # alone, it would refuse what was meant for other studies
+            given[flag] = [text for text in given[flag] if text.partition("=")[0].strip() in study.keys_taken]
+            if not given[flag]:
+                del given[flag]
+        return Command(command=typed["command"], given=given)
+
+    def _say_what_is_untuned(self, fits: Sequence[Resolved]) -> None:
+        untuned: dict[str, dict[str, None]] = {}
+        for fit in fits:
+            graph, model, tuned = fit.job.graph, fit.job.model, fit.variant.tuned
+            if tuned and not tuned.entry and (graph.n_features or model.instance.uses_edges):
+                untuned.setdefault(graph.name, {})[model.name] = None
+            if tuned and tuned.is_stale:
+                self._session.messages.say(
+                    f"Warning: {model.name} has changed since it was tuned. It runs with those values, marked as "
+                    "stale; `python -m bench tune` finds new ones."
+                )
+        for dataset, models in untuned.items():
+            self._session.messages.say(
+                f"On {dataset}, {', '.join(models)}: defaults wherever no values were tuned for the split, attack "
+                "and rate. `python -m bench tune` finds some."
+            )
