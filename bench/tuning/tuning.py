@@ -13,7 +13,7 @@ import numpy as np
 from bench.store.tuned import Entry
 from bench.study.attacking import attacked_graph, is_made, lacking_attacks, make_graphs
 from bench.study.cases import Case
-from bench.study.estimates import Estimate, estimate
+from bench.study.estimates import Estimate, check_count, estimate
 from bench.study.evaluate import evaluate, jobs_of
 from bench.study.session import Session
 from bench.study.variants import Variant
@@ -28,6 +28,7 @@ def estimate_tuning(
     searches = find_searches(session, variants, cases, joint)
     repeats = trials + (FINALISTS + 1) * len(FINAL_SEEDS)
     fits, _ = jobs_of(session, [cell for each in searches for cell in each.cells(each.start, [SEARCH_SEED])])
+    check_count(len(fits) * repeats)
     # The later settings are not known yet, so other seeds stand in for them.
     later = (cell.aimed for each in searches for cell in each.cells(each.start, range(repeats)))
     return estimate(session, fits, lacking_attacks(session, later), repeats)
