@@ -17,14 +17,13 @@ class Scratch:
     def __init__(self, top: Path, home: Path) -> None:
         above = home.parents[:_LEVELS_UP]
         self._top, self._real_top = top, above[-1] if above else home
-        self._links: set[Path] = set()
-        self._known: set[Path] = set()  # so that an entry that was deleted does not come back
         self.folder = top / home.relative_to(self._real_top)
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._known.update(self.folder.parents, [self.folder])
-        self._fill(self.folder)
-        for folder in self.folder.parents[: len(above)]:
-            self._fill(folder, _MOST_NEIGHBOURS)
+        self._prepared: set[Path] = set()  # so that an entry that was deleted does not come back
+        self._stand_ins: dict[Path, Path] = {}  # where there are no symbolic links
+        self._fill(self.folder, home)
+        for folder, original in zip(self.folder.parents, above, strict=False):
+            self._fill(folder, original, _MOST_NEIGHBOURS)
 
     def holds(self, path: Path) -> bool:
         return path.is_relative_to(self._top)
@@ -36,56 +35,52 @@ class Scratch:
     def prepare(self, path: Path, changes: bool, keeps_content: bool = True) -> None:
         """If the path is about to be changed, no link on the way to it is left."""
         for step in [*reversed(path.parents), path][len(self._top.parts) :]:
-            original = self.original(step)
-            if step not in self._known and original.exists() and not os.path.lexists(step):
-                self._link(step)
-            self._known.add(step)
-            if step not in self._links:
-                continue
-            if not changes:
-                return
-            self._links.remove(step)
-            step.unlink()
-            if original.is_dir():
-                step.mkdir()
-                self._fill(step)
-            elif keeps_content and original.is_file():
-                shutil.copyfile(original, step)
-            else:
-                step.touch()
+            if step.parent in self.folder.parents and step not in self._prepared:
+                self._prepared.add(step)
+                if self.original(step).exists():
+                    self._link(step, self.original(step))
+            if changes and (original := self._stand_ins.pop(step, None) or self._target_of(step)):
+                step.unlink(missing_ok=True)
+                if original.is_dir():
+                    step.mkdir()
+                    self._fill(step, original)
+                elif original.is_file():
+                    shutil.copy(original, step) if keeps_content or step != path else step.touch()
 
     def replace(self, name: str, content: bytes | None) -> None:
         """Show this content, or no file, in place of the user's file of this relative name."""
         path = Path(os.path.normpath(self.folder / name))
         self.prepare(path, changes=True, keeps_content=False)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True) if content is None else path.write_bytes(content)
+        path.unlink(missing_ok=True)
+        if content is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
 
-    def _fill(self, folder: Path, most: int | None = None) -> None:
-        with suppress(PermissionError), os.scandir(self.original(folder)) as entries:
+    def _target_of(self, path: Path) -> Path | None:
+        """If it is a link that leads out."""
+        return path.resolve() if path.is_symlink() and not self.holds(path.resolve()) else None
+
+    def _fill(self, folder: Path, original: Path, most: int | None = None) -> None:
+        with suppress(PermissionError), os.scandir(original) as entries:
             for entry in itertools.islice(entries, most):
-                if (place := folder / entry.name) not in self._known:
-                    self._link(place, entry.path)
+                self._link(folder / entry.name, original / entry.name)
 
-    def _link(self, place: Path, original: str = "") -> None:
-        original = original or str(self.original(place))
+    def _link(self, place: Path, original: Path) -> None:
         try:
             place.symlink_to(original)
-        except OSError:  # on Windows it takes a privilege
-            if sys.platform == "win32" and Path(original).is_dir():
-                import _winapi
+        except FileExistsError:
+            return
+        except OSError:  # on Windows a symbolic link takes a privilege
+            for make in (_junction,) if original.is_dir() else (os.link, shutil.copyfile):
+                with suppress(OSError):
+                    make(original, place)
+                    self._stand_ins[place] = original
+                    return
 
-                _winapi.CreateJunction(original, str(place))
-            elif not _stands_in(original, place):
-                return
-        self._known.add(place)
-        self._links.add(place)
 
+def _junction(original: Path, place: Path) -> None:
+    if sys.platform != "win32":
+        raise OSError("Only Windows has junctions.")
+    import _winapi
 
-def _stands_in(original: str, place: Path) -> bool:
-    """A hard link, or from another drive a copy."""
-    for make in (os.link, shutil.copyfile):
-        with suppress(OSError):
-            make(original, place)
-            return True
-    return False
+    _winapi.CreateJunction(str(original), str(place))

@@ -10,6 +10,7 @@ PUBLISHED_NETTACK = "nettack-published"
 EDGES, FEATURES = "edges", "features"  # what an attack changes
 TEST_NODES, TARGETS, EITHER = "test nodes", "targets", "either"  # what is scored after it
 NO_POINT = "{}"  # the `point` of a fit in which no parameter is varied
+IGNORES_SEED, TRAINS_ON_VALIDATION = "ignores the seed", "trains on validation labels"  # kinds of remark
 METRICS = {"accuracy": "accuracy", "macro-f1": "macro-F1", "roc-auc": "ROC-AUC"}  # as typed, and as written
 
 

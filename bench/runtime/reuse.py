@@ -31,7 +31,7 @@ class Outdated(Exception):
 def observed(home: Path, supplied: Supplied, function: Callable[..., Any], *args: Any) -> tuple[Any, dict[str, str]]:
     """Call, in a worker. Returns the result and the hash of each input that was read."""
     with isolated(home, supplied) as run:
-        return function(*args), run.seen
+        return function(*args), run.inputs.seen
 
 
 def is_same_fit(first: FitResult, second: FitResult) -> bool:

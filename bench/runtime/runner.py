@@ -7,16 +7,20 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bench.core.errors import InputError
+from bench.core.graph import Graph
 from bench.methods.method import Method, T
+from bench.methods.model import Model
 from bench.runtime.jobs import AttackJob, Call, FitJob
 from bench.runtime.messages import Messages
 from bench.runtime.pools import Pool
 from bench.runtime.reuse import Outdated, Reuse, Supplied, is_same_fit, observed
 from bench.runtime.timeouts import overrun, within
+from bench.runtime.trial import trial_jobs, trial_remarks
 from bench.store.database import Store
 from bench.store.outcomes import FAILED, OK, AttackResult, FitResult
 
@@ -79,6 +83,22 @@ class Runner:
             return dataclasses.replace(job, diagnostics=job.diagnostics or job.key in self._diagnosed_later).call()
 
         self._run_all(self.to_do(jobs), call, finish, self._timeout)
+
+    def remarks(self, model: Method[Model], graph: Graph, device: str) -> dict[str, str]:
+        """What a reader must know of the model on this graph, by kind. A user's model is tried out for it once."""
+        remarks = model.instance.remarks(graph)
+        if not model.own_code:
+            return remarks
+
+        def finish(job: FitJob, result: FitResult | str) -> bool:
+            self._store.save_fits({job.key: _outcome(result)})
+            return True
+
+        jobs = trial_jobs(model, graph, device)
+        with suppress(InputError):  # it may be made for the real graph's sizes alone
+            self._run_all([job for job in jobs if not self._store.outcome(job.key)], FitJob.call, finish, self._timeout)
+        first, second = (self._store.outcome(job.key) or FitResult(FAILED) for job in jobs)
+        return remarks | trial_remarks(jobs[0], first, second)
 
     def _check(self, jobs: Sequence[FitJob]) -> None:
         """Before a user's model reuses stored fits, the oldest is trained again. Raises `Outdated` if it differs."""

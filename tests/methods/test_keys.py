@@ -91,7 +91,10 @@ def test_version_1_has_the_keys_that_format_2_stored(graph):
     clean = bench.Attacked("", 0, graph.adjacency, find_split(graph, 0))
     assert FitJob(graph, clean, find_model("mlp"), 0).key == "4b9958ead49c852f6a828014"
     assert AttackJob(graph, clean.split, "dice", find_attack("dice"), 5).key == "a2e945e4e94dbb0fe5bf511e"
-    assert find_model(model_file("return super().fit(task)")).code == "b7ec0ceeb8421f4a28955709"
+
+
+def test_a_users_model_still_finds_the_values_that_the_first_release_tuned():
+    assert find_model(model_file("return super().fit(task)")).nameless_code == "47aca1d6129d5a1e6241eb9b"
 
 
 @pytest.mark.parametrize(

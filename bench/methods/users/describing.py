@@ -41,7 +41,7 @@ def method_in(where: str, class_name: str, describe: Describe[T]) -> Method[T]:
         code = dataclasses.replace(code, sources=tuple(sources.items()))
         run.classes[code] = cls
         main, *others = [content_digest(source.path, source.text) for source in sources.values()]
-        read = [value for name, value in run.seen.items() if not name.endswith(".py")]
+        read = [value for name, value in run.inputs.seen.items() if not name.endswith(".py")]
         own_code = digest(class_name, main, sorted(others), sorted(read))
         nameless = _nameless(cls.__name__, [source.text for source in sources.values()])
         origin = code.sources[0][1].path

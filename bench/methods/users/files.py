@@ -80,4 +80,4 @@ def _depth(name: str, root: Path, importer: Path) -> int:
 def _is_a_library(name: str) -> bool:
     if name == "bench" or name in sys.stdlib_module_names:
         return True
-    return PathFinder.find_spec(name, [entry for entry in sys.path if is_installed(Path(entry))]) is not None
+    return PathFinder.find_spec(name, [entry for entry in sys.path if is_installed(entry)]) is not None

@@ -130,7 +130,7 @@ def is_library(name: str | None) -> bool:
     if not name or (package := name.partition(".")[0]) in _LIBRARIES:
         return True
     place = _place_of(package)
-    return is_installed(Path(place)) if place and name != "__main__" else package in sys.stdlib_module_names
+    return is_installed(place) if place and name != "__main__" else package in sys.stdlib_module_names
 
 
 def users_modules() -> list[str]:
@@ -146,7 +146,8 @@ def _place_of(package: str) -> str | None:
 
 
 @lru_cache(maxsize=8192)
-def is_installed(path: Path) -> bool:
+def is_installed(place: str | Path) -> bool:
+    path = Path(place)
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or any(map(path.is_relative_to, _INSTALLED))
 
 

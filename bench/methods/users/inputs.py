@@ -9,7 +9,9 @@ import re
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from bench.methods.users.imports import is_installed, is_library, parse
 
 ABSENT, WRITTEN = "absent", "written"  # in place of a hash; the second for a file outside the working folder
 _NOT_THE_USERS = re.compile(
-    r"^/(proc|sys|dev|etc)/|/(\.cache|\.config|\.matplotlib|\.triton|Caches|__pycache__|torchinductor_[^/]*)/"
+    r"^/(proc|sys|dev|etc)/|/(\.cache|\.config|\.matplotlib|\.triton|Caches|torchinductor_[^/]*)/"
 )
 _ENVIRON_HELPERS = ("get", "getenv", "setdefault", "__contains__", "expandvars")
 
@@ -36,22 +38,34 @@ def content_digest(name: str, content: bytes | None) -> str:
     return digest(content if b"\0" in content else content.replace(b"\r\n", b"\n"))
 
 
-def content_of(name: str) -> bytes | None:
+def content_of(name: str, environment: Mapping[str, str] = os.environ) -> bytes | None:
     if name.startswith("$"):
-        return os.fsencode(os.environ[name[1:]]) if name[1:] in os.environ else None
+        return os.fsencode(environment[name[1:]]) if name[1:] in environment else None
     try:
         return Path(name).read_bytes() if Path(name).is_file() else None
     except OSError:
         return None
 
 
-class Observer:
-    """Notes in `seen` the hash of each input, and keeps every write from the user's files and from other fits."""
+@dataclass
+class Inputs:
+    supplied: Mapping[str, bytes | None]  # in place of this machine's
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))  # before the code changes any
+    seen: dict[str, str] = field(default_factory=dict)  # the hash of each that was read
 
-    def __init__(self, scratch: Scratch, seen: dict[str, str], until_the_end: ExitStack) -> None:
-        self.scratch, self.seen, self._until_the_end = scratch, seen, until_the_end
+    def note(self, name: str, path: Path | None = None) -> None:
+        if name not in self.seen:
+            content = self.supplied[name] if name in self.supplied else content_of(str(path or name), self.environment)
+            self.seen[name] = content_digest(name, content)
+
+
+class Observer:
+    """Notes each input, and keeps every write from the user's files and from other fits."""
+
+    def __init__(self, scratch: Scratch, inputs: Inputs, until_the_end: ExitStack) -> None:
+        self._scratch, self._inputs, self._until_the_end = scratch, inputs, until_the_end
         self.temporary: set[Path] = set()  # made by `tempfile`, and so no other fit's
-        self._own: set[Path] = set()  # that this run has written to
+        self._own: set[Path] = set()  # whose content comes from this run alone
         self._ignored = set(threading.enumerate()) - {threading.current_thread()}
         self._lock, self._is_busy = threading.RLock(), False
 
@@ -72,40 +86,40 @@ class Observer:
                 while frame.f_code.co_name in _ENVIRON_HELPERS and is_library(frame.f_globals.get("__name__")):
                     frame = frame.f_back
                 if not is_library(frame.f_globals.get("__name__")):
-                    self.seen.setdefault(f"${name}", content_digest("", content_of(f"${name}")))
+                    self._inputs.note(f"${name}")
             case "tempfile.mkstemp" | "tempfile.mkdtemp", (path,):
-                self.temporary.add(Path(os.fsdecode(path)))
-            case "open", (path, _, flags):
-                replaces = bool(flags & (os.O_TRUNC | os.O_EXCL))
-                self._touch(path, not (replaces or flags & os.O_WRONLY), flags & (os.O_WRONLY | os.O_RDWR), replaces)
+                self.temporary.add(_absolute(path))
+            case "open", (str() | bytes() | os.PathLike() as path, _, flags):
+                replaces, changes = bool(flags & os.O_TRUNC), bool(flags & (os.O_WRONLY | os.O_RDWR))
+                self._touch(_absolute(path), not (replaces or flags & os.O_WRONLY), changes, replaces)
             case "sqlite3.connect", (path,):
-                self._touch(path, reads=True, changes=self.scratch.holds(_absolute(path)))
+                self._touch(_absolute(path), reads=True, changes=self._scratch.holds(_absolute(path)))
             case "os.rename", (source, target, *_):
-                self._touch(source, changes=True)
-                self._touch(target, changes=True, replaces=True)
+                self._touch(_absolute(source), reads=True, changes=True)
+                self._touch(_absolute(target), reads=False, changes=True)
+                self._own.add(_absolute(target))
             case "os.mkdir" | "os.remove" | "os.rmdir" | "shutil.rmtree", (path, *_, -1 | None):
-                if self.scratch.holds(place := _absolute(path)):
-                    self.scratch.prepare(place, changes=True, keeps_content=event == "os.mkdir")
+                if self._scratch.holds(path := _absolute(path)):
+                    self._scratch.prepare(path, changes=True, keeps_content=event != "os.remove")
 
-    def _touch(self, given: Any, reads: bool = False, changes: Any = False, replaces: bool = False) -> None:
-        if isinstance(given, int) or is_installed(path := _absolute(given)):
-            return
-        name = path.as_posix()
-        if self.scratch.holds(path):
-            self.scratch.prepare(path, changes, keeps_content=not replaces)
-            name = "./" + Path(os.path.relpath(path, self.scratch.folder)).as_posix()
+    def _touch(self, path: Path, reads: bool, changes: bool, replaces: bool = False) -> None:
+        name, is_outside = path.as_posix(), not self._scratch.holds(path)
+        if not is_outside:
+            self._scratch.prepare(path, changes, keeps_content=not replaces)
+            name = "./" + Path(os.path.relpath(path, self._scratch.folder)).as_posix()
         elif _NOT_THE_USERS.search(name) or not self.temporary.isdisjoint([path, *path.parents]):
             return
-        if reads and path not in self._own and name not in self.seen and not path.is_dir():
-            self.seen[name] = content_digest(name, content_of(str(path)))
-        if changes and not self.scratch.holds(path):
-            if self.seen.get(name, ABSENT) == ABSENT:
-                self.seen[name] = WRITTEN
-            if replaces:  # fits that save to one folder take turns
+        if is_installed(path) or "__pycache__" in path.parts or path.is_dir():
+            return
+        if reads and path not in self._own:
+            self._inputs.note(name, self._scratch.original(path))
+        if changes and is_outside and self._inputs.seen.get(name, ABSENT) == ABSENT:
+            self._inputs.seen[name] = WRITTEN
+        if replaces:
+            self._own.add(path)
+            if is_outside:  # fits that save to one folder take turns
                 lock = Path(tempfile.gettempdir(), f"rgsla-bench-{digest(str(path.parent), str(Path.home()))}.lock")
                 self._until_the_end.enter_context(FileLock(lock, thread_local=False, is_singleton=True))
-        if changes:
-            self._own.add(path)
 
 
 def _absolute(given: Any) -> Path:

@@ -25,7 +25,7 @@ import torch
 
 from bench.core.scratch import Scratch
 from bench.methods.users.imports import Importer, is_installed, is_library, users_modules
-from bench.methods.users.inputs import ObservedEnviron, Observer, audit_hook, observers
+from bench.methods.users.inputs import Inputs, ObservedEnviron, Observer, audit_hook, observers
 
 ONE_JOB = threading.RLock()  # a model may itself call bench.fit
 _SWITCHES: Any = [
@@ -49,8 +49,7 @@ class Code(Protocol):
 @dataclass
 class Run:
     home: Path  # the user's working folder
-    supplied: Mapping[str, bytes | None]  # inputs to use in place of this machine's, by name
-    seen: dict[str, str]  # the hash of each input that was read, by name
+    inputs: Inputs
     importer: Importer
     classes: dict[Code, type] = field(default_factory=dict)
 
@@ -66,17 +65,17 @@ def isolated(home: Path | None = None, supplied: Mapping[str, bytes | None] | No
         _install_hooks()
         outer = _runs[-1] if _runs else None
         home = outer.home if outer else home if home and home.is_dir() else Path.cwd()
-        supplied, seen = (outer.supplied, outer.seen) if outer else (supplied or {}, {})
+        inputs = outer.inputs if outer else Inputs(supplied or {})
         stack.callback(observers.extend, observers[:])  # an outer run does not watch this one's setting up
         observers.clear()
         top = stack.enter_context(tempfile.TemporaryDirectory(prefix="rgsla-bench-", ignore_cleanup_errors=True))
         scratch = Scratch(Path(top).resolve(), home)
         stack.enter_context(contextlib.chdir(scratch.folder))
-        observer = Observer(scratch, seen, stack)
-        run = Run(home, supplied, seen, Importer(scratch.original))
+        observer = Observer(scratch, inputs, stack)
+        run = Run(home, inputs, Importer(scratch.original))
         stack.enter_context(_restoring_process(observer))
         stack.enter_context(patch.object(sys, "meta_path", [run.importer, *run.importer.others]))
-        _supply(supplied, scratch)
+        _supply(inputs.supplied, scratch)
         _runs.append(run), observers.append(observer)
         stack.callback(lambda: (_runs.pop(), observers.pop()))
         yield run
@@ -133,7 +132,7 @@ def _supply(inputs: Mapping[str, bytes | None], scratch: Scratch) -> None:
 
 
 def _forget_users_modules() -> dict[str, ModuleType]:
-    for folder in [folder for folder in sys.path_importer_cache if not is_installed(Path(folder))]:
+    for folder in [folder for folder in sys.path_importer_cache if not is_installed(folder)]:
         del sys.path_importer_cache[folder]
     return {name: sys.modules.pop(name) for name in users_modules() if name != "__main__"}
 

@@ -1,49 +1,16 @@
 """A user's method is never given the result of other code, or of the same code with other values."""
 
-import dataclasses
-import importlib
+import os
+import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import bench
 from bench.models.registry import find_model
-from tests.helpers import TINY, model_file, results
-
-HEAD = "import os, sys\nimport numpy as np\nimport bench\n"
-
-
-def model_source(answer, head=""):
-    """A model that predicts the class `answer` for every node."""
-    fit = f"def fit(self, task):\n        return bench.Fit(np.full(task.n_nodes, {answer}))"
-    return f"{HEAD}{head}\nclass Mine(bench.Model):\n    {fit}\n"
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-
-
-def predicted(model, jobs=0):
-    """The class that a run's result says that the model predicts."""
-    graph = bench.load_graph(TINY)
-    graph = dataclasses.replace(graph, labels=np.repeat([0, 1, 2], [25, 50, 75]))
-    table = bench.run(datasets=graph, models=model, rates=0, seeds=1, jobs=jobs, quiet=True)
-    return round(6 * table.test_accuracy.iloc[-1]) - 1  # the classes hold one, two and three sixths of the nodes
-
-
-@pytest.fixture(autouse=True)
-def own_modules(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "path", [str(tmp_path / "importable"), *sys.path])
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(tmp_path) in str(vars(module).get("__file__")):
-            del sys.modules[name]
-
+from tests.helpers import ROOT, TINY, model_file, results
+from tests.methods.users.helpers import imported, model_source, predicted, write
 
 LAYOUTS = {
     "through its package": ("repo/pack/net.py", "from pack.helper import ANSWER", "repo/pack/helper.py"),
@@ -52,6 +19,7 @@ LAYOUTS = {
     "from a sibling folder": ("repo/models/net.py", "from utils.helper import ANSWER", "repo/utils/helper.py"),
     "from the path": ("repo/net.py", "from helper import ANSWER", "importable/helper.py"),
     "after extending the path": ("repo/net.py", "sys.path.append('far')\nfrom helper import ANSWER", "far/helper.py"),
+    "from a folder of its own name": ("repo/net/net.py", "from net.helper import ANSWER", "repo/net/helper.py"),
 }
 
 
@@ -104,14 +72,6 @@ def test_classes_that_differ_only_in_a_closure_differ():
     assert find_model(make(0)).nameless_code != find_model(make(1)).nameless_code
 
 
-def imported(source, monkeypatch, *arguments):
-    write({"importable/net.py": source})
-    monkeypatch.setattr(sys, "argv", ["net.py", *arguments])
-    sys.modules.pop("net", None)
-    importlib.invalidate_caches()
-    return importlib.import_module("net")
-
-
 def test_a_global_from_the_command_line_changes_the_result(monkeypatch):
     source = model_source("ANSWER", "ANSWER = int(sys.argv[1])")
     assert [predicted(imported(source, monkeypatch, answer).Mine) for answer in "01"] == [0, 1]
@@ -128,20 +88,64 @@ def test_a_file_edited_after_its_import_runs_as_it_was_loaded_and_under_its_own_
     assert predicted(imported(edited, monkeypatch).Mine) == 1
 
 
-def test_a_class_has_one_key_from_its_file_and_from_python(monkeypatch):
-    source = model_source(
-        "answer() + self.more", "from math import floor\nANSWER = 1\ndef answer(by=1): return floor(ANSWER * by)"
+def test_a_class_has_the_same_tuned_values_from_its_file_and_from_python(monkeypatch):
+    write({"importable/helper.py": "ANSWER = 1"})
+    module = imported(model_source("ANSWER", "from helper import ANSWER"), monkeypatch)
+    codes = {find_model(each).nameless_code for each in (module.Mine, "importable/net.py:Mine", "net:Mine")}
+    assert len(codes) == 1
+
+
+@pytest.mark.parametrize("jobs", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_where_a_value_cannot_be_hashed_nothing_is_reused(jobs, monkeypatch):
+    module = imported(model_source("int(LOCK.locked())", "import threading\nLOCK = threading.Lock()"), monkeypatch)
+    tables = [bench.run(datasets=TINY, models=module.Mine, rates=0, seeds=1, jobs=jobs) for _ in range(2)]
+    assert [table.status[0] for table in tables] == ["ok", "ok"]
+    assert tables[0].key[0] != tables[1].key[0]
+
+
+NOTEBOOK = """
+import dataclasses, enum, torch
+from bench.models.registry import find_model
+
+NAMES, START = {"a", "b", "c"}, torch.ones(2)
+
+class Kind(enum.Enum):
+    WIDE = 1
+
+@dataclasses.dataclass
+class Config:
+    width: int = 16
+
+class Net(torch.nn.Module):
+    def __init__(self, nfeat, nclass):
+        super().__init__()
+        self.linear, self.more = torch.nn.Linear(nfeat, nclass), (Config().width, NAMES, START, Kind.WIDE)
+
+    def forward(self, x):
+        return self.linear(x)
+
+print(find_model(Net).code)
+"""
+
+
+@pytest.mark.slow
+def test_a_class_from_a_script_has_one_code_in_every_process_and_folder():
+    write(
+        {"a.py": NOTEBOOK, "moved/b.py": "# A comment.\n" + NOTEBOOK.replace("self.linear(x)", "self.linear(x)  # too")}
     )
-    module = imported(source + "    more = 0\n", monkeypatch)
-    assert not Identity(module.Mine).facts
-    assert find_model(module.Mine).code == find_model("importable/net.py:Mine").code
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    first, second = (
+        subprocess.check_output([sys.executable, name], env=environment) for name in ("a.py", "moved/b.py")
+    )
+    assert first == second
 
 
-def test_where_a_value_cannot_be_hashed_nothing_is_reused_and_the_command_says_so(cli):
-    write({"net.py": model_source("int(LOCK.locked())", "import threading\nLOCK = threading.Lock()")})
-    for _ in range(2):
-        printed = cli(f"run --dataset {TINY} --rate 0 --seeds 1 --model net.py:Mine")
-        assert "Trained 1 fits" in printed and "Mine uses `LOCK`" in printed
+@pytest.mark.parametrize("old, new", [("= 16", "= 2"), ('"c"', '"d"'), ("ones", "zeros"), ("WIDE = 1", "WIDE = 2")])
+def test_a_class_from_a_notebook_changes_with_any_value_that_it_uses(old, new, capsys):
+    for cell in (NOTEBOOK, NOTEBOOK, NOTEBOOK.replace(old, new)):
+        exec(cell, {"__name__": "__main__"})
+    first, again, changed = capsys.readouterr().out.split()
+    assert first == again != changed
 
 
 @pytest.mark.slow
@@ -169,7 +173,7 @@ class Net(torch.nn.Module):
     models = [module.Net, "repo/pack/net.py:Net"]
     table = bench.run(datasets=TINY, models=models, rates=0, seeds=1, jobs=1, set={"epochs": 3})
     assert table.status.tolist() == ["ok"] * 2 and table.test_accuracy.nunique() == 1
-    assert find_model(module.Net).code == code  # PyG has added methods to the layer's class by now
+    assert find_model(module.Net).code == code  # PyG adds methods to a layer's class, but only to the copies
 
 
 def test_models_of_one_name_run_side_by_side(cli):
