@@ -161,7 +161,7 @@ def test_deeprobusts_class_by_name_is_trained_as_its_adapter_trains_it(task):
     by_name = find_model("deeprobust.graph.defense:GCN").with_params({"nhid": 16, "train_iters": 30}).instance
     adapter = find_model("deeprobust-gcn").with_params({"epochs": 30}).instance
     other = dataclasses.replace(task, adjacency=task.adjacency[::-1][:, ::-1].sorted_indices())
+    expected = adapter.fit(task).module.predict(task.features, other.adjacency).detach()
     for model in (by_name, adapter):
-        fit = model.fit(task)
-        evaded = scores_on_other_edges(model, task, fit)(other.adjacency)
-        np.testing.assert_allclose(evaded, fit.module.predict(task.features, other.adjacency).detach(), atol=1e-4)
+        evaded = scores_on_other_edges(model, task, model.fit(task))(other.adjacency)
+        np.testing.assert_allclose(evaded, expected, atol=1e-4)

@@ -61,7 +61,10 @@ class ModuleModel(Neural):
         return self.as_network(self.untrained(self.module, task, random), task, form)
 
     def untrained(self, cls: type, task: Task, random: RandomStream | None = None) -> Any:
-        (random or RandomStream(task.seed, task.device)).seed_torch()
+        if self.has_own_loop and not random:
+            torch.manual_seed(task.seed)  # as its authors' script does, so that both give the same
+        else:
+            (random or RandomStream(task.seed, task.device)).seed_torch()
         return construct(cls, decoded(self.params, self.declared()), task)
 
     def as_network(self, instance: nn.Module, task: Task, form: str) -> UserNetwork:
