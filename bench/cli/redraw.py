@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from bench.core.errors import InputError
@@ -28,7 +27,7 @@ def redraw(
     for other in merge:
         if not (other / STORE).is_file():
             raise InputError(f"There are no results in {other}. --merge takes folders that were given as --out.")
-    with open_folder(folder, partial(print, file=sys.stderr)) as store:
+    with open_folder(folder) as store:
         metric = asked_metric or remembered_metric(folder)
         if merge:
             from bench.cli.merging import merge_folders  # it imports torch and Optuna

@@ -41,14 +41,6 @@ def write(path: Path, content: bytes | str) -> None:
             scratch.write_bytes(data)
 
 
-def keep_copy(path: Path) -> Path:
-    """Before a file is overwritten, copy it to NAME_earlier-HASH beside it. Returns the copy's path."""
-    content = path.read_bytes()
-    copy = path.with_stem(f"{path.stem}_earlier-{digest(content)[:6]}")
-    write(copy, content)
-    return copy
-
-
 def csv_text(table: pd.DataFrame) -> str:
     """CSV in which a leading apostrophe keeps spreadsheets from running text as a formula."""
 

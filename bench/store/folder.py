@@ -2,20 +2,19 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from bench.core.errors import InputError
-from bench.core.files import keep_copy
+from bench.core.output import OutputFolder
 from bench.store.database import Store
 
 STORE = "results.db"
 LATEST, SYNTHETIC = Path("reports/latest"), Path("reports/synthetic")
 _MADE_FROM_THE_STORE = ("index.html", "results.csv", "tuned.json", "optuna.db", "attacks")
-_REPORT_MARKS = {"index.html": b"<title>rgsla-bench", "results.csv": b"study,dataset,attack,"}
 
 
 def find_results(out: Path | None) -> Path:
@@ -27,7 +26,7 @@ def find_results(out: Path | None) -> Path:
 
 
 @contextmanager
-def open_folder(out: Path, say: Callable[[str], None] = print) -> Iterator[Store]:
+def open_folder(out: Path) -> Iterator[Store]:
     """The folder's store, under a lock that the system drops if this process dies."""
     lock = FileLock(out / ".lock", blocking=False)
     try:
@@ -40,7 +39,7 @@ def open_folder(out: Path, say: Callable[[str], None] = print) -> Iterator[Store
     try:
         is_new = not (out / STORE).exists()
         if is_new:
-            _keep_earlier_report(out, say)
+            OutputFolder(out).disown()
         # A first command that was killed at once leaves an empty store too, but nothing beside it.
         may_be_empty = is_new or not any((out / name).exists() for name in _MADE_FROM_THE_STORE)
         with closing(Store(out / STORE, may_be_empty)) as store, _saying_what_is_kept(out):
@@ -71,13 +70,3 @@ def _saying_what_is_kept(out: Path) -> Iterator[None]:
         check()
         raise
     check()
-
-
-def _keep_earlier_report(out: Path, say: Callable[[str], None]) -> None:
-    """A folder without a store may hold the user's own files of these names, or a report whose store is gone."""
-    present = [out / name for name in _REPORT_MARKS if (out / name).is_file()]
-    for path in present:
-        if _REPORT_MARKS[path.name] not in path.read_bytes():
-            raise InputError(f"{path} is not this program's and would be overwritten. Choose another --out.")
-    if copies := " and ".join(keep_copy(path).name for path in present):
-        say(f"{out} has a report but no {STORE}, so its results start anew. The earlier report is kept as {copies}.")

@@ -146,7 +146,7 @@ def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
             pool = ClusterPool(setup.scheduler, messages)
         stack.callback(pool.close)
         leaves_no_trace = setup.dry_run and not (out / STORE).exists()
-        store = stack.enter_context(closing(Store(None)) if leaves_no_trace else open_folder(out, messages.say))
+        store = stack.enter_context(closing(Store(None)) if leaves_no_trace else open_folder(out))
         if store.newly_damaged:
             for line in store.damage():
                 messages.say(line)

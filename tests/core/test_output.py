@@ -38,7 +38,7 @@ def test_a_users_own_files_stay_in_place(cli):
 def test_no_edit_is_lost_and_every_file_is_current(cli):
     cli(f"{RUN} 1 --metric accuracy")
     written = contents()
-    edited = {path: content + b" " * place for place, (path, content) in enumerate(written.items(), 1)}
+    edited = {path: content[:9] + b" " * place for place, (path, content) in enumerate(written.items(), 1)}
     for path, content in edited.items():
         path.write_bytes(content)
     cli(f"{RUN} 1 --metric accuracy")

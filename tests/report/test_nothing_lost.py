@@ -70,9 +70,9 @@ def test_two_graphs_of_one_name_are_both_kept(cli, second):
 
 def test_an_attacked_graph_is_never_overwritten_by_another(cli):
     for path in (graph_file("a/g.npz", 0), "a/g.npz"):
-        assert "held another" not in cli(f"attack --dataset {path} --attack dice --rate 0.1")
+        assert "held something else" not in cli(f"attack --dataset {path} --attack dice --rate 0.1")
     first = (OUT / "attacks/g_dice_0.1.npz").read_bytes()
-    assert "held another" in cli(f"attack --dataset {graph_file('b/g.npz', 1)} --attack dice --rate 0.1")
+    assert "held something else" in cli(f"attack --dataset {graph_file('b/g.npz', 1)} --attack dice --rate 0.1")
     assert [path.read_bytes() for path in OUT.glob("attacks/g_dice_0.1_earlier-*")] == [first]
 
 

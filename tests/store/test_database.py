@@ -67,8 +67,8 @@ def test_editing_a_model_invalidates_its_results_alone_and_keeps_the_old(cli):
 def test_results_of_other_code_or_data_never_share_a_table(cli, monkeypatch):
     for seed, model in enumerate(["gcn", "mlp"]):
         Path("g").mkdir(exist_ok=True)
-        Path("g/nodes.csv").write_text("id,label,x\n" + "".join(f"{i},{i % 2},{i + seed}\n" for i in range(30)))
-        Path("g/edges.csv").write_text("".join(f"{i},{i + 1}\n" for i in range(29)))
+        Path("g/nodes.csv").write_text("id,label,x\n" + "".join(f"{i},{i % 2},{i % 7 + seed}\n" for i in range(30)))
+        Path("g/edges.csv").write_text("".join(f"{i + 1},{i}\n" for i in range(29)))
         cli(f"run --dataset g --model {model} --rate 0 --seeds 1 --set epochs=2")
     both = [["g (run 1)", "gcn"], ["g", "mlp"]]
     assert results()[["dataset", "model"]].values.tolist() == both
@@ -111,7 +111,8 @@ def test_a_second_command_on_one_folder_is_told_why_not(cli):
 
 def test_someone_elses_results_are_not_overwritten(cli):
     Path("results.csv").write_text("my,own")
-    assert "would be overwritten" in cli(f"{GCN} --out .", status=2)
+    cli(f"{GCN} --out .")
+    assert Path("results_generated.csv").read_text().startswith("study,")
     assert Path("results.csv").read_text() == "my,own"
 
 

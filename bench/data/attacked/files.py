@@ -13,6 +13,7 @@ import pooch
 import scipy.sparse as sp
 
 from bench.core.errors import InputError, reading
+from bench.core.files import write
 from bench.core.graph import Attacked, Graph, Split
 from bench.core.matrices import canonical
 from bench.core.output import write_keeping
@@ -80,7 +81,18 @@ def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
         indptr=matrix.indptr, idx_train=split.train, idx_val=split.val, idx_test=split.test,
         node_ids=graph.node_ids, provenance=json.dumps(provenance), **more,
     )  # fmt: skip
-    write_keeping(path, content.getvalue())
+    (write if _is_contained(path, content, json.dumps(provenance)) else write_keeping)(path, content.getvalue())
+
+
+def _is_contained(path: Path, content: io.BytesIO, record: str) -> bool:
+    """Whether the file holds nothing that the new content lacks, as when an earlier version recorded less."""
+    try:
+        with reading(path), zipfile.ZipFile(path) as old, zipfile.ZipFile(content) as new:
+            arrays = [name for name in old.namelist() if name != "provenance.npy"]
+            is_same = old.namelist() == new.namelist() and all(old.read(name) == new.read(name) for name in arrays)
+            return is_same and read_provenance(open_arrays(path)).items() <= json.loads(record).items()
+    except InputError:
+        return False
 
 
 def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets: Sequence[Any] = ()) -> Attacked:

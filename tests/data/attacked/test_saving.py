@@ -1,5 +1,6 @@
 """The files of attacked graphs that this package writes."""
 
+import dataclasses
 from pathlib import Path
 
 import pytest
@@ -39,3 +40,12 @@ def test_a_published_attack_is_refused_on_another_split(paper_data, cli):
         "run --dataset cora --split 1 --attack", paper_data / "cora_meta_adj_0.05.npz", status=2
     )
     assert "published splits" in cli("run --dataset cora --split 1 --attack metattack-published", status=2)
+
+
+def test_a_file_is_overwritten_only_by_one_that_holds_all_of_it(graph):
+    attacked = bench.attack(graph, 0.1, "dice")
+    for more, files in [({}, 1), ({"note": 1}, 1), ({"note": 2}, 2)]:
+        save_attacked(Path("o/a.npz"), graph, dataclasses.replace(attacked, provenance=attacked.provenance | more))
+        assert len(list(Path("o").iterdir())) == files
+    save_attacked(Path("o/a.npz"), graph, dataclasses.replace(attacked, adjacency=graph.adjacency))
+    assert len(list(Path("o").iterdir())) == 3
