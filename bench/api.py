@@ -5,7 +5,8 @@ import inspect
 import json
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,10 @@ from bench.data.io.pyg import from_pyg
 from bench.data.raw import ReadOptions
 from bench.data.splits.choosing import find_split
 from bench.methods.attack import Attack
-from bench.methods.calling import predictions_of, remark_on, scores_on_other_edges, seeded
+from bench.methods.calling import predictions_of, scores_on_other_edges, seeded
 from bench.methods.model import Fit, Model
+from bench.methods.users.isolation import isolated
+from bench.methods.users.pickled import with_original_classes
 from bench.models.registry import find_model
 from bench.nn.network import Network
 from bench.runtime.pools import single_threaded
@@ -156,8 +159,7 @@ def fit(
     Example: `bench.fit("gcn", graph, attacked, seed=1).scores.argmax(1)`
     """
     method = find_model(model).with_params(set or {})
-    instance = method.instance
-    if method.own_code and (remark := remark_on(instance, graph)):
+    for remark in method.instance.remarks(graph).values() if method.own_code else ():
         warnings.warn(f"{method.name} {remark}.", stacklevel=2)
     attacked = attacked and attacked.snapshot()
     if seed is None:
@@ -165,13 +167,21 @@ def fit(
     inductive = inductive or bool(attacked and attacked.threat_model.inductive)
     if inductive:
         check_inductive([method])
-    task = seeded(instance, _training_task(graph.snapshot(), attacked, split, seed, device, inductive))
-    result = single_threaded(instance.fit, task)
-    predictions_of(result, task)
+    task = _training_task(graph.snapshot(), attacked, split, seed, device, inductive)
+    with isolated() if method.own_code else nullcontext():
+        result = single_threaded(_fit, method.loader(), task, attacked)
+    if not isinstance(model, str) and isinstance(result.module, torch.nn.Module):
+        with_original_classes(result.module, model)
+    return result
+
+
+def _fit(load_model: Callable[[], Model], task: Task, attacked: Attacked | None) -> Fit:
+    task = seeded(model := load_model(), task)
+    predictions_of(result := model.fit(task), task)
     if isinstance(result.module, Network):  # so that it can be called with the graph's own features
         result.module.feature_scale = task.feature_scale
-    if attacked and attacked.stage == EVASION and instance.uses_edges:
-        result = single_threaded(_on_attacked_edges, instance, task, result, attacked)
+    if attacked and attacked.stage == EVASION and model.uses_edges:
+        result = _on_attacked_edges(model, task, result, attacked)
     return dataclasses.replace(result, feature_scale=task.feature_scale)
 
 
@@ -220,6 +230,7 @@ def run(
     hide_test_labels: bool = False,
     inductive: bool = False,
     space: Mapping[str, Any] | None = None,
+    retrain: bool = False,
 ) -> pd.DataFrame:
     """As `python -m bench run`: run a study, write the report, and return the study's rows of results.csv.
 
@@ -288,7 +299,7 @@ def _request(function: str, given: Mapping[str, Any]) -> tuple[Overrides, Setup]
     overrides = Overrides(
         targets=_targets(given["targets"]), set=given["set"] or {}, space=given["space"] or {}, **what
     )
-    how = {name: given[name] for name in ("jobs", "scheduler", "device", "quiet", "timeout", "metric")}
+    how = {name: given[name] for name in ("jobs", "scheduler", "device", "quiet", "timeout", "metric", "retrain")}
     return overrides, Setup(Path(given["out"]) if given["out"] else None, command=f"bench.{function}(…)", **how)
 
 

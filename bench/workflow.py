@@ -13,6 +13,8 @@ from bench.audit.audit import Audit
 from bench.core.errors import InputError, unknown
 from bench.core.graph import Attacked
 from bench.data.attacked.provenance import made_for
+from bench.methods.users.isolation import ONE_JOB
+from bench.runtime.reuse import Outdated
 from bench.store.records import AttackRecord
 from bench.store.results import COLUMNS, Results, current_results
 from bench.study.attacking import attack_path, attacked_graph, is_made, lacking_attacks, make_graphs
@@ -23,7 +25,7 @@ from bench.study.evaluate import evaluate, jobs_of
 from bench.study.expand import applicable, expand, find_cases
 from bench.study.export import export
 from bench.study.provenance import describe_attack
-from bench.study.recording import Recorder, announce_users_methods
+from bench.study.recording import Recorder, announce_remarks
 from bench.study.session import Session, Setup, open_session
 from bench.study.variants import Variant, resolve_variants
 
@@ -57,11 +59,16 @@ class _Background(ThreadPoolExecutor):
         if not self._in_thread:
             task()
             return Future()
-        self._tasks.append(self.submit(task))
+        self._tasks.append(self.submit(_in_own_folder, task))
         return self._tasks[-1]
 
     def finish(self) -> None:
         _raise_errors(self._tasks)
+
+
+def _in_own_folder(task: Callable[[], None]) -> None:
+    with ONE_JOB:  # trying a user's model changes this process's working folder
+        task()
 
 
 def _raise_errors(tasks: Iterable[Future]) -> None:
@@ -74,8 +81,9 @@ class _Plan:
     """A study, and the cells that it is expected to have."""
 
     def __init__(self, session: Session, study: Study) -> None:
-        self.session, self._study, variants = session.for_study(study), study, resolve_variants(study)
-        announce_users_methods(session, study, variants)
+        self.session, self._study = session.for_study(study), study
+        self._variants = variants = resolve_variants(study, session.runner.current)
+        announce_remarks(session, study, variants)
         self._record = Recorder(self.session, study, variants)
         self._audit = Audit(self.session, study, variants) if study.kind == "audit" else None
         self.cells = self._audit.expected_cells() if self._audit else expand(self.session, study, variants)
@@ -83,6 +91,7 @@ class _Plan:
     def run(self, background: _Background) -> None:
         session, study, record = self.session, self._study, self._record
         title = study.title or study.name
+        announce_remarks(session, study, self._variants, with_trial=True)
         rows = self._audit.run(record) if self._audit else evaluate(session, self.cells, title, record)
         if rows.empty or record.run is None:
             return
@@ -99,54 +108,71 @@ class _Plan:
 
 
 def run_studies(studies: Sequence[Study], setup: Setup) -> Summary:
-    from bench.report.build import SectionCache, write_report  # `attack` needs no Matplotlib
-    from bench.report.metric import find_metric, remember_metric, remembered_metric
-    from bench.report.sections.set_aside import notices
+    from bench.report.metric import find_metric
 
     _check_spaces_are_used(studies)
     asked_metric = None if setup.metric is None else find_metric(setup.metric)
     with open_session(setup, studies) as session, _Background(in_thread=setup.jobs != 0) as background:
-        metric = asked_metric or remembered_metric(session.out)
-        # All studies are planned first, so that bad input shows before any work.
-        plans = [_Plan(session, study) for study in studies]
-        jobs = [jobs_of(plan.session, plan.cells) for plan in plans]
-        fit_jobs = [job for fits, _ in jobs for job in fits]
-        expected = estimate(session, fit_jobs, [job for _, attacks in jobs for job in attacks], sections=len(plans))
-        if setup.dry_run:
-            return Summary(session.out, estimate=expected)
-        if asked_metric:
-            remember_metric(session.out, asked_metric)
-        store, runner = session.store, session.runner
-        runner.expect(fit_jobs)
-        known = notices(current_results(store))
-        report_on = partial(write_report, out=session.out, metric=metric, cache=SectionCache())
+        return _until_current(session, partial(_run_studies, session, studies, asked_metric, background))
 
-        def report_so_far(results: Results) -> None:
-            report_on(results)
-            session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
 
+def _until_current(session: Session, work: Callable[[], Summary]) -> Summary:
+    """A user's model that fails its checking fit gets new keys, so the work is planned anew. That happens once."""
+    while True:
         try:
-            next_report: Future = Future()
-            for plan in plans:
-                plan.run(background)
-                next_report.cancel()  # if it has not begun, since it is out of date
-                if 0 < runner.fits_done < expected.fits and plan is not plans[-1]:
-                    next_report = background.start(partial(report_so_far, current_results(store)))
-            session.pool.close()
-            background.finish()
-        except KeyboardInterrupt:
-            session.pool.close()
-            session.messages.say("Stopping; writing the report of what is finished.")
-            background.shutdown(cancel_futures=True)
-            if report := report_on(current_results(store)):
-                session.messages.say(f"Report so far: {report.page}")
-            raise
-        results = current_results(store)
-        for notice in notices(results):
-            if notice not in known:
-                session.messages.say(notice)
-        report = report_on(results)
-        return Summary(session.out, _table(results, studies), list(runner.failures.values()), runner.fits_done, report)
+            return work()
+        except Outdated as reason:
+            session.messages.say(str(reason))
+
+
+def _run_studies(
+    session: Session, studies: Sequence[Study], asked_metric: str | None, background: _Background
+) -> Summary:
+    from bench.report.build import SectionCache, write_report  # `attack` needs no Matplotlib
+    from bench.report.metric import remember_metric, remembered_metric
+    from bench.report.sections.set_aside import notices
+
+    metric = asked_metric or remembered_metric(session.out)
+    # All studies are planned first, so that bad input shows before any work.
+    plans = [_Plan(session, study) for study in studies]
+    jobs = [jobs_of(plan.session, plan.cells) for plan in plans]
+    fit_jobs = [job for fits, _ in jobs for job in fits]
+    expected = estimate(session, fit_jobs, [job for _, attacks in jobs for job in attacks], sections=len(plans))
+    if session.setup.dry_run:
+        return Summary(session.out, estimate=expected)
+    if asked_metric:
+        remember_metric(session.out, asked_metric)
+    store, runner = session.store, session.runner
+    runner.expect(fit_jobs)
+    known = notices(current_results(store))
+    report_on = partial(write_report, out=session.out, metric=metric, cache=SectionCache())
+
+    def report_so_far(results: Results) -> None:
+        report_on(results)
+        session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
+
+    try:
+        next_report: Future = Future()
+        for plan in plans:
+            plan.run(background)
+            next_report.cancel()  # if it has not begun, since it is out of date
+            if 0 < runner.fits_done < expected.fits and plan is not plans[-1]:
+                next_report = background.start(partial(report_so_far, current_results(store)))
+        session.pool.close()
+        background.finish()
+    except KeyboardInterrupt:
+        session.pool.close()
+        session.messages.say("Stopping; writing the report of what is finished.")
+        background.shutdown(cancel_futures=True)
+        if report := report_on(current_results(store)):
+            session.messages.say(f"Report so far: {report.page}")
+        raise
+    results = current_results(store)
+    for notice in notices(results):
+        if notice not in known:
+            session.messages.say(notice)
+    report = report_on(results)
+    return Summary(session.out, _table(results, studies), list(runner.failures.values()), runner.fits_done, report)
 
 
 def _check_spaces_are_used(studies: Sequence[Study]) -> None:
@@ -174,15 +200,20 @@ def tune_models(study: Study, trials: int, setup: Setup, joint: str | None = Non
         raise InputError(f"--trials must be at least 1, not {trials}.")
     if joint is not None and joint not in JOINT_SCORES:
         raise unknown("score for --joint", str(joint), JOINT_SCORES)
-    with open_session(setup, [study]) as opened:
+
+    def work() -> Summary:
         session, variants, cases = _cases_of(opened, study.changed(params="default"))
         expected = estimate_tuning(session, variants, cases, trials, joint)
         if setup.dry_run:
             return Summary(session.out, estimate=expected)
+        announce_remarks(session, study, variants, with_trial=True)
         entries, shared = tune(session, variants, cases, trials, joint)
         attacks, runner = [describe_attack(session, case) for case in shared], session.runner
         failures = list(runner.failures.values())
         return Summary(session.out, pd.DataFrame(entries), failures, runner.fits_done, attacks=attacks)
+
+    with open_session(setup, [study]) as opened:
+        return _until_current(opened, work)
 
 
 def make_attacks(study: Study, setup: Setup) -> Summary:
@@ -200,6 +231,6 @@ def make_attacks(study: Study, setup: Setup) -> Summary:
 
 
 def _cases_of(session: Session, study: Study) -> tuple[Session, list[Variant], list[Case]]:
-    session, variants = session.for_study(study), resolve_variants(study)
-    announce_users_methods(session, study, variants)
+    session, variants = session.for_study(study), resolve_variants(study, session.runner.current)
+    announce_remarks(session, study, variants)
     return session, variants, find_cases(session, study, applicable(session, study, variants))

@@ -70,6 +70,9 @@ Scheduler = Annotated[str | None, option("A Dask scheduler, tcp://HOST:PORT.", "
 Device = Annotated[str, option("cpu (the default) or cuda.", "NAME", _WHERE)]
 Export = Annotated[bool, option("Also write predictions, probabilities and learned graphs.", None, _WHERE, "--export")]
 DryRun = Annotated[bool, option("Only count the jobs and estimate the time.", None, _WHERE, "--dry-run")]
+Retrain = Annotated[
+    bool, option("Run your own models and attacks again, whatever is stored.", None, _WHERE, "--retrain")
+]
 Timeout = Annotated[float | None, option("Fail any fit that takes longer. Default: no limit.", "SECONDS", _WHERE)]
 
 IdColumn = Annotated[str | None, option("The column of nodes.csv that edges refer to.", "NAME", _READ)]
@@ -202,5 +205,6 @@ def setup(context: Context) -> "Setup":
         command=context.obj,
         options=recorded(context),
         timeout=given["timeout"],
+        retrain=given["retrain"],
         metric=given.get("metric"),
     )

@@ -152,10 +152,6 @@ def _refuse(*_: Any) -> NoReturn:
     )
 
 
-def remark_on(model: Model, graph: Graph) -> str:
-    return "; it ".join(model.remarks(graph).values())
-
-
 def predicts_on_other_edges(model: Model) -> bool:
     """Whether it is known before training that `scores_on_other_edges` will work."""
     return callable(getattr(model, "predict_on", None)) or (isinstance(model, Neural) and model.gives_predictor)

@@ -84,11 +84,10 @@ class Runner:
 
         self._run_all(self.to_do(jobs), call, finish, self._timeout)
 
-    def remarks(self, model: Method[Model], graph: Graph, device: str) -> dict[str, str]:
-        """What a reader must know of the model on this graph, by kind. A user's model is tried out for it once."""
-        remarks = model.instance.remarks(graph)
+    def trial(self, model: Method[Model], graph: Graph, device: str) -> dict[str, str]:
+        """The remarks, by kind, that a trial of a user's model gives. Its fits are stored like any others."""
         if not model.own_code:
-            return remarks
+            return {}
 
         def finish(job: FitJob, result: FitResult | str) -> bool:
             self._store.save_fits({job.key: _outcome(result)})
@@ -98,7 +97,7 @@ class Runner:
         with suppress(InputError):  # it may be made for the real graph's sizes alone
             self._run_all([job for job in jobs if not self._store.outcome(job.key)], FitJob.call, finish, self._timeout)
         first, second = (self._store.outcome(job.key) or FitResult(FAILED) for job in jobs)
-        return remarks | trial_remarks(jobs[0], first, second)
+        return trial_remarks(jobs[0], first, second)
 
     def _check(self, jobs: Sequence[FitJob]) -> None:
         """Before a user's model reuses stored fits, the oldest is trained again. Raises `Outdated` if it differs."""

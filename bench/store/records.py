@@ -136,7 +136,7 @@ class StudyRecord(TypedDict):
     attacks: list[AttackRecord]
     threat_models: dict[str, dict[str, Any]]  # by attack, the fields that are off their defaults
     searches: list[SearchRecord]
-    remarks: list[dict[str, Any]]  # what a variant says of itself on a data set
+    remarks: list[dict[str, Any]]  # what a reader must know: each has a dataset, a variant, a kind and a text
     importances: list[dict[str, Any]]
     stale_shipped: dict[str, list[str]]  # by a graph's hash, the shipped entries that are out of date
 

@@ -1,13 +1,14 @@
 """What a store currently says: each finished result is shown in a study, or is set aside with a reason."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from bench.core.terms import EVASION, METRICS
+from bench.core.terms import EVASION, IGNORES_SEED, METRICS, PICKING_SEED, TRAINS_ON_VALIDATION
 from bench.store.database import Edit, Store
 from bench.store.history import NameCollision, read_history, run_name
 from bench.store.outcomes import OK
@@ -18,7 +19,7 @@ SCENARIO = ["dataset", "attack", "rate", "split"]
 COLUMNS = [
     "study", *SCENARIO, "model", "seed", "params", "val_accuracy", "test_accuracy", "seconds", "status",
     "series", "point", "params_source", "train_accuracy", "key", "stage", "budget", "macro_f1", "roc_auc", "code",
-    "changes", "file", "local_budget", "knows_test_labels", "inductive",
+    "changes", "file", "local_budget", "knows_test_labels", "inductive", "remarks",
 ]  # fmt: skip
 _BY_ATTACK = ("attacks", "importances", "searches")  # the lists of a run whose entries name an attack
 DROPPED, REPLACED, OTHER_CODE = "dropped", "replaced", "other code"
@@ -67,8 +68,11 @@ class StudyResults:
 
     @property
     def scored(self) -> pd.DataFrame:
-        """The rows with their test `score` in the chosen `metric`. A fit that has none does not count as finished."""
-        rows = self.rows
+        """The rows with their test `score` in the chosen `metric`. A fit that has none does not count as finished.
+
+        Of identical runs only the first is here.
+        """
+        rows = self.rows[~self.rows.is_repeat]
         score = rows["test_accuracy" if self.metric == "accuracy" else self.metric.replace("-", "_")]
         status = rows.status.mask((rows.status == OK) & score.isna(), UNMEASURED)
         return rows.assign(score=score, metric=METRICS[self.metric], status=status)
@@ -111,7 +115,7 @@ def current_results(store: Store, edits: Mapping[str, Edit] | None = None) -> Re
     studies = []
     for name in dict.fromkeys(runs[run]["study"] for run in sorted(runs)):
         for place, part in enumerate(_comparable_parts(runs, live[live.study == name])):
-            shown = _consistent(runs, part)
+            shown = _with_remarks(runs, _consistent(runs, part))
             own = [runs[run] for run in shown.run.unique()]
             suffix = f" ({run_name(own[-1]['id'])})" if place else ""
             studies.append(StudyResults(name + suffix, own, shown, suffix))
@@ -171,6 +175,27 @@ def _consistent(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
     rows = _with_earlier_attacks_apart(runs, rows[rows.code == rows.groupby(mean).code.transform("last")])
     rows = rows[rows.params == rows.groupby(mean).params.transform("last")]
     return rows.drop_duplicates([*SCENARIO, "variant", "point", "seed", "inputs"], keep="last")
+
+
+def _with_remarks(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
+    """Adds the kinds of each row's `remarks`, `trains_on_validation`, and whether it `is_repeat` of another seed."""
+    kinds = defaultdict(list)
+    for run in rows.run.unique():
+        for entry in runs[run]["remarks"]:
+            kinds[run, entry["dataset"], entry["variant"]].append(entry["kind"])
+    own = rows[(rows.own_code != "") & (rows.status == OK) & (rows.seed != PICKING_SEED)]
+    cell = [*SCENARIO, "variant", "point", "inputs"]
+    is_constant = own.groupby(cell)[["nodes", "roc_auc"]].transform("nunique").le(1).all(axis=1)
+    is_identical = (is_constant & own.duplicated(cell, keep=False)).reindex(rows.index, fill_value=False)
+    remarks = [
+        dict.fromkeys(kinds[place] + [IGNORES_SEED] * identical)
+        for place, identical in zip(_tuples(rows, ["run", "dataset", "variant"]), is_identical, strict=True)
+    ]
+    return rows.assign(
+        remarks=["; ".join(each) for each in remarks],
+        trains_on_validation=[TRAINS_ON_VALIDATION in each for each in remarks],
+        is_repeat=is_identical & own.sort_values("seed").duplicated(cell).reindex(rows.index, fill_value=False),
+    )
 
 
 def _with_earlier_attacks_apart(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:

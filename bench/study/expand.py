@@ -119,7 +119,7 @@ def _named_cases(
     session: Session, study: Study, graph: Graph, splits: list[Split], entry: Any, variants_on: VariantsOn
 ) -> Iterator[Case]:
     """Those of an attack that is run here, or whose graphs were published."""
-    name, attack = name_in(entry), attack_in(entry) or budgets.default_attack(study)
+    name, attack = name_in(entry), session.runner.current(attack_in(entry) or budgets.default_attack(study))
     if name == PUBLISHED and budgets.asks_for_targets(study):
         raise budgets.not_for_targets(PUBLISHED)
     is_targeted = name == PUBLISHED_NETTACK or budgets.is_targeted(study, attack)

@@ -3,11 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
+from bench.core.graph import Graph
 from bench.core.hashing import package_digest
-from bench.methods.calling import remark_on
-from bench.methods.method import Method
 from bench.store.records import AttackRecord, Command, SearchRecord, StudyRecord, definition_name
-from bench.study.attack_entries import attack_in
 from bench.study.attacking import is_made
 from bench.study.definition import Study
 from bench.study.evaluate import Resolved
@@ -19,19 +17,13 @@ from bench.study.variants import Variant
 _CHANGE_NO_RESULT = ("--all", "--jobs", "--scheduler", "--export", "--timeout", "--retrain")
 
 
-def announce_users_methods(session: Session, study: Study, variants: Sequence[Variant]) -> None:
-    """Say, before any work, how the user's models will be treated, and which methods' results cannot be reused."""
-    models = [variant.model for variant in variants if variant.model.own_code]
-    methods: list[Method] = [*models, *filter(None, map(attack_in, study.attacks))]
-    for method in methods:
-        if method.obstacle:
-            session.messages.say(
-                f"{method.name} uses `{method.obstacle}`, whose value cannot be hashed. None of its results is reused, "
-                "since nothing would show that it has changed. Make that value inside a method to reuse them."
-            )
-    for graph, model in itertools.product(session.graphs.of(study), models):
-        if text := remark_on(model.instance, graph):
-            session.messages.say(f"{model.name} {text}.")
+def announce_remarks(session: Session, study: Study, variants: Sequence[Variant], with_trial: bool = False) -> None:
+    """Say, before any work, how the user's models will be treated and what would make their figures false."""
+    for graph, model in itertools.product(session.graphs.of(study), (variant.model for variant in variants)):
+        if model.own_code:
+            tried = session.runner.trial(model, graph, session.setup.device) if with_trial else {}
+            for text in (model.instance.remarks(graph) | tried).values():
+                session.messages.say(f"{model.name} {text}.")
 
 
 class Recorder:
@@ -93,13 +85,17 @@ class Recorder:
                 for (label, case), variant in tuned.items()
             ],
             remarks=[
-                {"dataset": graph.name, "variant": variant.label, "text": text}
+                {"dataset": graph.name, "variant": variant.label, "kind": kind, "text": text}
                 for graph, variant in itertools.product(graphs, variants)
-                if (text := remark_on(variant.model.instance, graph))
+                for kind, text in self._remarks(variant, graph).items()
             ],
             importances=[],
             stale_shipped=session.shipped.stale,
         )  # fmt: skip
+
+    def _remarks(self, variant: Variant, graph: Graph) -> dict[str, str]:
+        model, session = variant.model, self._session
+        return model.instance.remarks(graph) | session.runner.trial(model, graph, session.setup.device)
 
     def _command(self) -> Command | None:
         """The typed options, as far as they are about this study. A user's study is named by its saved copy."""

@@ -38,6 +38,7 @@ class Setup:
     device: str = "cpu"
     export: bool = False
     dry_run: bool = False
+    retrain: bool = False  # whether users' methods run again, whatever is stored
     read: ReadOptions = field(default_factory=ReadOptions)
     command: str = "Python"
     quiet: bool = False
@@ -150,7 +151,7 @@ def open_session(setup: Setup, studies: Sequence[Study]) -> Iterator[Session]:
         if store.newly_damaged:
             for line in store.damage():
                 messages.say(line)
-        runner = Runner(store, pool, messages, setup.timeout)
+        runner = Runner(store, pool, messages, setup.timeout, setup.retrain)
         yield Session(setup, out, graphs, store, pool, runner, TunedValues(out), messages, Shipped(messages.say))
 
 

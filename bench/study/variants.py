@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,9 +63,10 @@ class Variant:
         return dataclasses.replace(self, model=model, tuned=tuned)
 
 
-def resolve_variants(study: Study) -> list[Variant]:
+def resolve_variants(study: Study, current: Callable[[Method], Method] = lambda model: model) -> list[Variant]:
+    """`current` is the runner's, if the variants are to be run."""
     by_label: dict[str, Variant] = {}
-    models = with_distinct_names([find_model(spec.model) for spec in study.models])
+    models = with_distinct_names([current(find_model(spec.model)) for spec in study.models])
     for spec, model in zip(study.models, models, strict=True):
         if study.inductive and (spec.always or spec.reference) and not model.instance.can_be_inductive:
             continue  # the user did not ask for it, and could not leave it out

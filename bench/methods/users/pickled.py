@@ -17,7 +17,7 @@ import torch
 
 from bench.core.errors import InputError
 from bench.core.hashing import digest
-from bench.methods.users.imports import Importer, import_as_script, root_of, users_modules
+from bench.methods.users.imports import Importer, import_as_script, is_library, root_of, users_modules
 
 _TRACKER = {"_make_skeleton_class": 4, "_make_skeleton_enum": 5}  # by this argument cloudpickle finds the original
 _HOLDERS = (dict, list, tuple, type, CellType, FunctionType, ModuleType)  # a part of one can be left out
@@ -64,6 +64,16 @@ class PickledCode:
                 raise InputError(f"`{reference[2]}` cannot be sent to a worker. Make it in a method, or use jobs=0.")
 
         return Unpickler(io.BytesIO(self.pickled)).load()
+
+
+def with_original_classes(trained: torch.nn.Module, given: object) -> None:
+    """Give the layers the user's classes in place of their copies, so that `isinstance` and `torch.save` work."""
+    for layer in trained.modules():
+        name, module = type(layer).__name__, type(layer).__module__
+        is_given = (getattr(given, "__module__", ""), getattr(given, "__name__", "")) == (module, name)
+        original = given if is_given else getattr(sys.modules.get(module), name, None)
+        if not is_library(module) and isinstance(original, type) and issubclass(original, torch.nn.Module):
+            layer.__class__ = original
 
 
 class _Place(NamedTuple):
