@@ -36,6 +36,7 @@ def _run(study: str, old: Record) -> Record:
     run = _RUN | _renamed(old)
     for key in ("remarks", "importances", "searches"):
         run[key] = list(map(_renamed, run.get(key, [])))
+    run["remarks"] = [{"kind": "see the report"} | entry for entry in run["remarks"]]
     for name, graph in run["graphs"].items():
         graph.setdefault("title", name)
         graph["splits"] = {name: {"majority": None} | split for name, split in graph["splits"].items()}

@@ -15,6 +15,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from tests.helpers import TINY, model_file, query, results, start, wait_until
+from tests.methods.users.helpers import model_source, run, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")]
 KILLS = int(os.environ.get("BENCH_KILLS", "1"))  # for each command
@@ -86,8 +87,9 @@ def test_results_do_not_depend_on_the_number_of_workers(cli):
 
 def test_a_dead_worker_costs_a_retry_and_a_deadly_job_fails_alone(cli):
     model = model_file("""
-        if task.seed == 2 or (task.seed == 0 and not Path("died").exists()):
-            Path("died").touch()
+        died = Path(__file__).with_name("died")
+        if task.seed == 2 or (task.seed == 3 and not died.exists()):
+            died.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return Fit(np.zeros(150))
     """)
@@ -96,11 +98,11 @@ def test_a_dead_worker_costs_a_retry_and_a_deadly_job_fails_alone(cli):
 
 
 def test_ctrl_c_reports_what_is_there():
-    model = model_file("time.sleep(600 * task.seed); return Fit(np.zeros(150))")
+    model = model_file("time.sleep(600 * task.seed * (task.n_nodes == 150)); return Fit(np.zeros(150))")
     line = f"run --dataset {TINY} --rate 0 --seeds 2 --jobs 1 --model {model}"
     # A shell's background job, which this test may be part of, passes on that it ignores Ctrl-C.
     with start(line, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as driver:
-        wait_until(lambda: stored("reports/latest"))
+        wait_until(lambda: stored("reports/latest") > 2)  # the trial's two, and the first fit
         workers = psutil.Process(driver.pid).children(recursive=True)
         os.killpg(driver.pid, signal.SIGINT)
         output = driver.communicate(timeout=60)[0]
@@ -111,7 +113,7 @@ def test_ctrl_c_reports_what_is_there():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a process with its parent")
 def test_a_worker_that_hangs_in_native_code_dies_with_its_driver():
-    model = model_file("Path('hanging').touch(); sum(range(10**10))")
+    model = model_file("Path(__file__).with_name('hanging').touch(); sum(range(10**10))")
     with start(f"run --dataset {TINY} --rate 0 --seeds 1 --jobs 1 --model {model}") as driver:
         wait_until(Path("hanging").exists)
         workers = psutil.Process(driver.pid).children(recursive=True)
@@ -120,7 +122,7 @@ def test_a_worker_that_hangs_in_native_code_dies_with_its_driver():
 
 
 def test_nothing_is_said_to_be_kept_in_a_deleted_folder(cli):
-    model = model_file("import shutil; shutil.rmtree('out', True); return Fit(np.zeros(150))")
+    model = model_file("import shutil; shutil.rmtree(Path(__file__).with_name('out'), True); return Fit(np.zeros(150))")
     output = cli(f"run --dataset {TINY} --rate 0 --seeds 2 --out out --model {model}", status=1)
     assert "was deleted or moved" in output and "is kept" not in output
 
@@ -181,6 +183,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(cli, tmp_path):
     cli(f"{line} --out local")
     cli(f"{tune} --out local")
     assert contents("cluster") == contents("local") and not list(remote.iterdir())
+
+
+def test_a_cluster_keeps_fits_apart_and_gives_them_the_drivers_variables(tmp_path, monkeypatch):
+    keeping = "Mine.kept = getattr(Mine, 'kept', task.seed); os.path.exists('kept.npy') or np.save('kept', Mine.kept)"
+    answer = "np.load('kept.npy') + int(Path('shift').read_text()) - int(os.environ.get('SHIFT', 9))"
+    write({"net.py": model_source(answer, before=keeping), "shift": "5"})
+    with cluster(tmp_path / "remote", 1) as (address, *_):
+        monkeypatch.setenv("SHIFT", "5")
+        assert run("net.py:Mine", seeds=3, scheduler=address).answer.tolist() == [0, 1, 2]
 
 
 def test_a_lost_scheduler_is_one_line_and_keeps_what_is_finished(cli, tmp_path):

@@ -17,7 +17,7 @@ RUN = f"run --dataset {TINY} --rate 0"
 
 @pytest.mark.slow
 def test_a_fit_that_hangs_in_native_code_times_out_alone(cli):
-    model = model_file("task.seed or sum(range(10**15)); return Fit(np.zeros(150))")
+    model = model_file("task.seed or task.n_nodes != 150 or sum(range(10**15)); return Fit(np.zeros(150))")
     output = cli(f"{RUN} --seeds 2 --timeout 2 --model {model}", status=1)
     assert re.search(r'mine.py", line 11 in fit\nIt was stopped after 2 s.*--timeout', output)
     assert results().status.tolist() == ["failed", "ok"]

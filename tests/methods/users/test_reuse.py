@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import bench
+from bench.runtime import runner
+from bench.runtime.reuse import observed
 from tests.helpers import TINY, query
 from tests.methods.users.helpers import HEAD, model_source, run, write
 
@@ -112,11 +114,10 @@ def test_an_attack_is_made_again_when_its_file_has_changed(change_to):
 
 def test_tuning_does_not_reuse_the_trials_of_other_inputs():
     fields = "@dataclasses.dataclass(frozen=True)\nclass Tuned(Mine):\n    size: int = bench.param(1, low=1, high=9)"
-    graph = bench.load_graph("csbm:nodes=100:features=20:classes=2")
     write({"net.py": model_source("task.labels.clip(0) * os.path.exists('flag')") + fields})
-    before = bench.tune(datasets=graph, models="net.py:Tuned", rates=0, trials=2, jobs=0).val_accuracy[0]
+    before = bench.tune(datasets=TINY, models="net.py:Tuned", rates=0, trials=2, jobs=0).val_accuracy[0]
     write({"flag": ""})
-    after = bench.tune(datasets=graph, models="net.py:Tuned", rates=0, trials=2, jobs=0).val_accuracy[0]
+    after = bench.tune(datasets=TINY, models="net.py:Tuned", rates=0, trials=2, jobs=0).val_accuracy[0]
     assert before < after == 1
 
 
@@ -128,3 +129,13 @@ def test_folders_whose_model_read_other_contents_are_not_merged(cli, change_to):
     before = query("out1/results.db", "SELECT * FROM fits")
     assert "config.json" in cli("report --out out1 --merge out2", status=2)
     assert query("out1/results.db", "SELECT * FROM fits") == before
+
+
+def test_a_worker_without_the_users_folder_gets_the_files_that_the_model_reads(change_to, monkeypatch, tmp_path):
+    def on_another_machine(home, *arguments):
+        return observed(tmp_path / "empty", *arguments)
+
+    change_to(2)
+    write({"net.py": model_source(CONFIG), "empty/nothing": ""})
+    monkeypatch.setattr(runner, "observed", on_another_machine)
+    assert run("net.py:Mine", seeds=2).answer.tolist() == [2, 2]
