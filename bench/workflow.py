@@ -90,6 +90,8 @@ class _Plan:
 
     def run(self, background: _Background) -> None:
         session, study, record = self.session, self._study, self._record
+        if not (self.cells or self._audit):
+            return
         title = study.title or study.name
         announce_remarks(session, study, self._variants, with_trial=True)
         rows = self._audit.run(record) if self._audit else evaluate(session, self.cells, title, record)
@@ -100,8 +102,9 @@ class _Plan:
             from bench.tuning.sweeps import finished_sweeps, importances
 
             sweeps = finished_sweeps(study, rows)
-            shares = list(map(importances, sweeps)) if study.kind == "importance" else []
-            session.store.save_findings(record.run, {"importances": shares})
+            session.store.save_findings(
+                record.run, {"importances": importances(sweeps) if study.kind == "tuning" else []}
+            )
             background.start(partial(add_trials, session.out, {sweep.name: sweep.trials for sweep in sweeps}))
         if session.setup.export:
             export(session, study.name, list(rows.fit))
@@ -177,7 +180,7 @@ def _run_studies(
 
 def _check_spaces_are_used(studies: Sequence[Study]) -> None:
     with_space = [spec for study in studies for spec in study.models if spec.space]
-    if with_space and not any(spec.random or spec.design for spec in with_space):
+    if with_space and not any(spec.random for spec in with_space):
         raise InputError(
             "--space is for tune, run --study tuning and sensitivity --param all, and nothing here searches that "
             "model's space. --set gives a parameter one value, and a sweep takes --values or --range."

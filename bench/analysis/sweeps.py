@@ -21,9 +21,9 @@ def best_points(rows: pd.DataFrame, by: str = SPLITS, worst: bool = False) -> pd
     return ordered.drop_duplicates(by).sort_index().set_index(by).point
 
 
-def chosen(rows: pd.DataFrame, worst: bool = False) -> pd.DataFrame:
+def chosen(rows: pd.DataFrame, by: str = SPLITS, worst: bool = False) -> pd.DataFrame:
     """Each split's rows at its own best point."""
-    return rows[rows.point == rows.split.map(best_points(rows, worst=worst))]
+    return rows[rows.point == rows[by].map(best_points(rows, by, worst))]
 
 
 def best_values(rows: pd.DataFrame) -> pd.DataFrame:
@@ -40,9 +40,3 @@ def optimum_trend(rows: pd.DataFrame) -> Effect | None:
     rates = best.columns.to_numpy(float)
     rises = np.polyfit(rates, best.to_numpy().T, deg=1)[0] * np.ptp(rates)
     return interval(pd.DataFrame(rises, best.index))
-
-
-def spread_and_noise(rows: pd.DataFrame, defaults: pd.DataFrame) -> tuple[float, float]:
-    by_point = rows.groupby("point").val_accuracy
-    noise = by_point.var().mean() ** 0.5
-    return by_point.mean().std(), defaults.val_accuracy.std() if np.isnan(noise) else noise

@@ -47,21 +47,23 @@ def _close(summary: "Summary", line: str) -> int:
     return int(bool(summary.failures))
 
 
-def studies(summary: "Summary", names: Sequence[str], with_claims: bool = False) -> int:
+def studies(summary: "Summary", names: Sequence[str], is_all: bool = False) -> int:
     if summary.estimate:
         print(summary.estimate)
         return 0
     if summary.report is None:
         return _close(summary, "No model of this study applies to these graphs.")
     sections = [summary.report.sections[name] for name in names if name in summary.report.sections]
-    for section in (part for each in sections for part in each.walk() if part.blocks or part.warnings):
+    for section in (
+        part for each in sections[: 1 if is_all else None] for part in each.walk() if part.blocks or part.warnings
+    ):
         for block in section.blocks:
             if isinstance(block, Block) and block.headline:
                 _report_table(block)
         print("", *section.findings, *(f"Warning: {warning}" for warning in section.warnings), sep="\n")
-    if with_claims and summary.report.claims:
-        verdicts = ((claim.text, claim.dataset, claim.verdict) for claim in summary.report.claims)
-        table(["The paper's claim", "Data set", "Verdict"], verdicts)
+    if is_all and summary.report.claims:
+        verdicts = ((claim.text, claim.dataset, claim.verdict, claim.replicates) for claim in summary.report.claims)
+        table(["The paper's claim", "Data set", "Verdict", "Over"], verdicts)
     return _close(summary, f"Trained {summary.fits_trained:,} fits. Report: {summary.report.page}")
 
 
@@ -71,6 +73,8 @@ def _report_table(block: Block) -> None:
     table(block.header, rows, first_sentence)
     if block.legend:
         print(block.legend.strip())
+    for note in block.notes:
+        print(note)
 
 
 def tuned(summary: "Summary") -> int:

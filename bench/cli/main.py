@@ -49,13 +49,13 @@ def run(
     studies = (paper_studies() if all_ else []) + [find_study(name) for name in o.items(study)]
     studies = apply_overrides(studies or [custom_study(overrides)], overrides)
     summary = workflow.run_studies(studies, o.setup(context))
-    return display.studies(summary, [each.name for each in studies[: 1 if all_ else None]], with_claims=all_)
+    return display.studies(summary, [each.name for each in studies], is_all=all_)
 
 
 @app.command()
 def sensitivity(
     context: typer.Context,
-    param: Annotated[list[str], o.option("One name: a curve. Two: a heat map. all: importances.", "LIST")],
+    param: Annotated[list[str], o.option("One name: a curve. Two: a heat map. all: what to tune.", "LIST")],
     values: Annotated[o.Texts, o.option("Your own values: 0.5,1,2 or tau=0.5,1,2.", "LIST")] = None,
     range_: Annotated[o.Texts, o.option("Your own range: 0.1:10 or tau=0.1:10.", "LOW:HIGH", None, "--range")] = None,
     points: Annotated[int | None, o.option("How many values, or settings for all.", "N")] = None,

@@ -20,6 +20,7 @@ class Table:
     legend: str = ""  # the part of its caption that explains signs in the cells
     grouped_by: int = 0  # LaTeX sets a gap where one of this many leading columns changes
     literal: bool = False  # it holds commands, paths or hashes, which must stay as they are
+    notes: Sequence[str] = ()  # sentences that stand below it
     anchors: Sequence[str] = ()  # one for each row, if numbers elsewhere link to the rows
 
     @classmethod
@@ -68,7 +69,6 @@ class Section:
     title: str
     text: str = ""
     findings: list[str] = field(default_factory=list)  # the first ones also open the page
-    summary: str = ""  # if given, it opens a page of several sections instead of the findings
     warnings: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     parts: dict[str, "Section"] = field(default_factory=dict)  # by data set, where each has its own heading

@@ -22,22 +22,21 @@ from bench.report.sections.common.remake import remake_commands
 from bench.report.sections.common.transfers import add_transfers
 from bench.report.sections.comparison import comparison
 from bench.report.sections.data import data_section
-from bench.report.sections.importance import importance
 from bench.report.sections.missing_fits import missing_fits
 from bench.report.sections.opening import Answer, answers
 from bench.report.sections.optimum import optimum
 from bench.report.sections.protocol import protocol_section
 from bench.report.sections.provenance import provenance_section
+from bench.report.sections.searches import searches_section
 from bench.report.sections.set_aside import set_aside_section
 from bench.report.sections.structure import structure
 from bench.report.sections.sweep import sweep
-from bench.report.sections.tuning.searches import searches_section
-from bench.report.sections.tuning.section import tuning
+from bench.report.sections.tuning import tuning
 from bench.store.records import definition_name
 from bench.store.results import Results, StudyResults
 
 _KINDS: dict[str, Callable[[Section, StudyResults, Palette], None]] = {
-    kind.__name__: kind for kind in (comparison, sweep, optimum, importance, tuning, ablation, structure, audit)
+    kind.__name__: kind for kind in (comparison, sweep, optimum, tuning, ablation, structure, audit)
 }
 
 

@@ -15,9 +15,17 @@ RATE_AXIS = "Perturbation rate (%)"
 
 
 def replicates_text(rows: pd.DataFrame) -> str:
-    """What a verdict on one graph's rows rests on: "10 splits", or "3 seeds on one split"."""
-    unit = unit_of(rows)
-    return counted(rows[unit].nunique(), unit) + ("" if unit == SPLITS else " on one split")
+    """What a verdict rests on, such as "10 splits" or "3 seeds on one split"."""
+
+    def on_one_graph(own: pd.DataFrame) -> str:
+        unit = unit_of(own)
+        return counted(own[unit].nunique(), unit) + ("" if unit == SPLITS else " on one split")
+
+    return listing(map(on_one_graph, _panels(rows)), "or")
+
+
+def _panels(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    return [own for _, own in rows.groupby("panel" if "panel" in rows else "dataset", sort=False)]
 
 
 def paired_text(rows: pd.DataFrame) -> str:
@@ -26,8 +34,7 @@ def paired_text(rows: pd.DataFrame) -> str:
             return "across the splits"
         return "over seeds and test nodes" if metric_of(own) == "accuracy" else "over seeds"
 
-    groups = rows.groupby("panel" if "panel" in rows else "dataset")
-    return f"a paired 95% t interval {listing((over(own) for _, own in groups), 'or')}"
+    return f"a paired 95% t interval {listing(map(over, _panels(rows)), 'or')}"
 
 
 def metric_of(rows: pd.DataFrame) -> str:
@@ -111,13 +118,12 @@ def _seed_counts_text(counts: pd.Series) -> str:
 
 def spread_text(rows: pd.DataFrame) -> str:
     if (splits := rows.split.nunique()) > 1:
-        return f"mean ± standard deviation across {splits} splits, each the mean of {seeds_text(rows)}"
+        return f"mean ± standard deviation across {splits} splits, each with {seeds_text(rows)}"
     return f"mean ± standard deviation over {seeds_text(rows)}"
 
 
 def bands_text(rows: pd.DataFrame) -> str:
-    over = listing(replicates_text(own) for _, own in rows.groupby("panel"))
-    return f"Lines are means over {over}; bands, from three on, are their 95% intervals."
+    return f"Lines are means over {replicates_text(rows)}; bands, from three on, are their 95% intervals."
 
 
 def with_panels(rows: pd.DataFrame, by_rate: bool = False, by_attack: bool = True) -> pd.DataFrame:
@@ -159,9 +165,15 @@ def threat_model_text(rows: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
+def splits_text(rows: pd.DataFrame) -> str:
+    names = list(rows.split.unique())
+    is_range = len(names) > 3 and set(names) == set(map(str, range(len(names))))
+    return f"0 to {len(names) - 1}" if is_range else listing(names)
+
+
 def setting_text(rows: pd.DataFrame, with_rate: bool = False) -> str:
     rate = f" at {listing(amounts(rows))}" if with_rate else ""
-    text = f"Attack: {listing(rows.attack)}{rate}; split: {listing(rows.split)}."
+    text = f"Attack: {listing(rows.attack)}{rate}; split: {splits_text(rows)}."
     if targeted := listing(rows.attack[rows.budget.notna()]):
         text += f" Under {targeted}, only the targets are scored."
     return text

@@ -41,6 +41,9 @@ def _run(study: str, old: Record) -> Record:
         graph.setdefault("title", name)
         graph["splits"] = {name: {"majority": None} | split for name, split in graph["splits"].items()}
     run["variants"] = {label: _variant(variant) for label, variant in run["variants"].items()}
+    if run["kind"] == "importance":  # a tuning study without its sweeps
+        run["kind"] = "tuning"
+        run["variants"] = {label: each | {"random": True} for label, each in run["variants"].items()}
     run["attacks"] = [_attack(run, entry) for entry in run["attacks"]]
     return run | {"options": _options(study, run.get("options"))}
 

@@ -19,6 +19,7 @@ from bench.study.kinds import KINDS
 
 PAPER_RATES = [0.0, 0.05, 0.1, 0.15, 0.2, 0.25]
 _MAX_BUDGET = 1000
+_SYNONYMS = {"importance": "tuning"}  # of a shipped study, and of its kind
 
 
 def parse_rate(given: object) -> float:
@@ -71,7 +72,7 @@ def _known_params(given: object) -> str:
 
 
 def _known_kind(given: object) -> str:
-    if (kind := str(given).lower()) not in KINDS:
+    if (kind := _SYNONYMS.get(str(given).lower(), str(given).lower())) not in KINDS:
         raise unknown("kind of study", str(given), KINDS)
     return kind
 
@@ -92,8 +93,7 @@ class VariantSpec(_Strict):
     vary: list[str] = []
     values: dict[str, list[Any]] = {}
     points: int | None = Field(default=None, ge=2)  # so many of each parameter's values, evenly spread
-    design: int | None = Field(default=None, ge=4)  # so many quasi-random points instead of a grid
-    random: int = Field(default=0, ge=0)  # so many independent random settings, by default of the whole search space
+    random: int = Field(default=0, ge=0)  # so many random settings for each replicate, by default of the whole space
     others: Literal["kept", "zero"] = "kept"  # the regularisers that are not varied
     seeds: int | None = Field(default=None, ge=1, le=MAX_SEEDS)
     first_dataset_only: bool = False
@@ -102,6 +102,12 @@ class VariantSpec(_Strict):
     always: bool = False  # stays when --model replaces the others
     reference: bool = False  # in an audit, shown from the shipped results if they cover it, and else only if `always`
     quick: dict[str, Any] = {}  # its own fields under --quick
+
+    @model_validator(mode="before")
+    @classmethod
+    def _design_is_random(cls, fields: Any) -> Any:
+        """Two names for one key."""
+        return {"random" if key == "design" else key: value for key, value in dict(fields).items()}
 
 
 class Quick(_Strict):
@@ -132,6 +138,9 @@ class Study(_Strict):
     first_dataset_only: bool = False
     attacks: list[Any] = ["default"]  # what --attack takes, or a table; see `attack_entries`
     splits: list[Any] = []  # by default each graph's own
+    shipped_splits: int = Field(default=0, ge=0, le=10)  # so many take its place, where a graph has them
+    seeds_per_split: int = Field(default=1, ge=1, le=MAX_SEEDS)  # in place of `seeds`, if such a study has several
+    needs_splits: bool = False  # whether a graph with one split is left out
     rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(default=PAPER_RATES, min_length=1)
     low_rates: list[Annotated[float, BeforeValidator(parse_rate)]] = []  # an audit adds these at a lower cost
     feature_rate: Annotated[float, BeforeValidator(parse_rate)] | None = None  # in place of `rates`, for features
@@ -196,6 +205,7 @@ class Study(_Strict):
         scope = {
             "rates": quick.rates or self.rates,
             "low_rates": [],
+            "shipped_splits": 0,
             "first_dataset_only": self.first_dataset_only or quick.first_dataset_only,
         }
         return self.changed(models=models, seeds=min(self.seeds, quick.seeds), is_quick=True, **scope)
@@ -223,8 +233,8 @@ def shipped_studies() -> dict[str, Study]:
 
 def find_study(given: str | Path) -> Study:
     shipped = shipped_studies()
-    if str(given).lower() in shipped:
-        return shipped[str(given).lower()]
+    if (name := _SYNONYMS.get(str(given).lower(), str(given).lower())) in shipped:
+        return shipped[name]
     if not (path := Path(given).expanduser()).is_file():
         raise unknown("study", str(given), shipped, ", or the path of a TOML file")
     return _with_paths_from(path.parent, _read(path)).changed(is_from_file=True)

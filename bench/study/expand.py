@@ -7,10 +7,10 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.graph import Graph, Split
-from bench.core.terms import EDGES, EVASION, PUBLISHED, PUBLISHED_NETTACK
+from bench.core.terms import EDGES, EVASION, MAX_SEEDS, PUBLISHED, PUBLISHED_NETTACK
 from bench.data.attacked.files import budget
 from bench.data.datasets import published
-from bench.data.splits.choosing import find_split, find_splits
+from bench.data.splits.choosing import find_split
 from bench.data.splits.targets import on_targets, targeted_rate
 from bench.methods.attack import Attack
 from bench.methods.method import Method
@@ -18,6 +18,7 @@ from bench.study import budgets, threat_models
 from bench.study.attack_entries import DEFAULT, attack_in, name_in
 from bench.study.cases import Case, Cell
 from bench.study.definition import Study
+from bench.study.designs import splits_of
 from bench.study.estimates import check_count
 from bench.study.given_attacks import as_curves, case_of, given_cases, read_given
 from bench.study.kinds import KINDS
@@ -31,18 +32,27 @@ VariantsOn = Callable[[Graph, Split], Sequence[Variant]]
 def expand(session: Session, study: Study, variants: Sequence[Variant]) -> list[Cell]:
     """Each variant meets each case, with each of its points and seeds. Only some kinds of study have transfers."""
     kind, variants_on = KINDS[study.kind], applicable(session, study, variants)
-    pairings = [
-        (case, variant, _seeds(case, variant))
+    splits = {id(graph): [split.name for split in splits_of(study, graph)] for graph in session.graphs.of(study)}
+    if study.needs_splits and any(len(names) < 2 for names in splits.values()):
+        session.messages.say(
+            f"The study {study.name} leaves out the graphs that have one split here. --split 0,1,2,3,4 draws more, "
+            "and each needs an attack of its own unless that comes with the package."
+        )
+        if all(len(names) < 2 for names in splits.values()):
+            return []
+    runs = [
+        (case, variant, seed, replicate)
         for case in find_cases(session, study, variants_on)
+        if len(splits[id(case.graph)]) > 1 or not study.needs_splits
         for variant in variants_on(case.graph, case.split)
         if kind.transfers or not case.is_transfer_to(variant)
+        for seed, replicate in _replicates(study, case, variant, splits[id(case.graph)])
     ]
-    check_count(sum(len(variant.points) * len(seeds) for _, variant, seeds in pairings))
+    check_count(sum(len(variant.points) for _, variant, _, _ in runs))
     cells = [
         Cell(case, variant, seed, point, study.varies, kind.diagnostics)
-        for case, variant, seeds in pairings
-        for point in variant.points
-        for seed in seeds
+        for case, variant, seed, replicate in runs
+        for point in variant.points_in(replicate)
     ]
     return sorted(cells, key=lambda cell: cell.seed)
 
@@ -50,6 +60,19 @@ def expand(session: Session, study: Study, variants: Sequence[Variant]) -> list[
 def applicable(session: Session, study: Study, variants: Sequence[Variant]) -> VariantsOn:
     first = session.graphs.of(study)[0]
     return lambda graph, _: [variant for variant in variants if variant.applies_to(graph, graph is first)]
+
+
+def _replicates(study: Study, case: Case, variant: Variant, splits: list[str]) -> list[tuple[int, int]]:
+    """Each seed, with the number of the split or the seed that counts as its replicate.
+
+    A study across splits starts split k at seed k, or one lucky initialisation would be shared by all its replicates.
+    """
+    name = case.split.name.removesuffix("-targets")
+    if len(splits) < 2 or name not in splits or case.victim_seed is not None:
+        return [(seed, seed) for seed in _seeds(case, variant)]
+    number = int(name) if name.isdecimal() else splits.index(name)
+    across = [(number + place) % MAX_SEEDS for place in range(study.seeds_per_split)]
+    return [(seed, number) for seed in (across if study.shipped_splits else _seeds(case, variant))]
 
 
 def _seeds(case: Case, variant: Variant) -> Sequence[int]:
@@ -64,7 +87,7 @@ def find_cases(session: Session, study: Study, variants_on: VariantsOn) -> list[
     """One for each graph, attack, split, victim and rate."""
     found: list[Case] = []
     for graph in session.graphs.of(study):
-        splits = find_splits(graph, study.splits)
+        splits = splits_of(study, graph)
         if len({split.name for split in splits}) < len({split.digest for split in splits}):
             raise InputError("Two different splits have the same file name. Rename one.")
         entries = [entry for entry in study.attacks if _applies(session, study, graph, entry)]

@@ -9,7 +9,6 @@ class Kind:
     """`report/sections/` has a section for each."""
 
     varies: float = 0  # the most parameters that a variant may vary
-    designs: tuple[str, ...] = ("grid",)  # how their values may be chosen: also by a variant's `design` or `random`
     any_model: bool = False  # whether --model may bring models that the study does not list
     keeps_references: bool = False  # whether the models that --model leaves out stay, for comparison
     transfers: bool = False  # whether models also meet the attacks that are aimed at the others
@@ -21,8 +20,7 @@ KINDS = {
     "comparison": Kind(transfers=True, any_model=True),
     "sweep": Kind(varies=2),
     "optimum": Kind(varies=1, per_target=False),
-    "importance": Kind(varies=math.inf, designs=("design", "random")),
-    "tuning": Kind(varies=math.inf, designs=("random",), any_model=True, per_target=False),
+    "tuning": Kind(varies=math.inf, any_model=True, per_target=False),
     "ablation": Kind(),
     "structure": Kind(diagnostics=True, per_target=False),
     "audit": Kind(transfers=True, any_model=True, keeps_references=True, per_target=False),

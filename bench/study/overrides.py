@@ -150,6 +150,7 @@ def _apply(study: Study, overrides: Overrides) -> Study | None:
         fields["first_dataset_only"] = False
     models = study.models
     if overrides.seeds is not None:
+        fields["seeds_per_split"] = overrides.seeds
         models = [spec.model_copy(update={"seeds": None}) for spec in models]
     if overrides.datasets or overrides.models:  # each model that was asked for gets the same budget on each graph
         models = [spec.model_copy(update={"first_dataset_only": False}) if spec.random else spec for spec in models]

@@ -14,15 +14,15 @@ from bench.core.graph import Graph
 from bench.methods.method import Method, with_distinct_names
 from bench.methods.model import Model
 from bench.methods.params import Param
-from bench.methods.space import replaced_ranges, search_space
+from bench.methods.space import choices_of, replaced_ranges, search_space
 from bench.models.registry import find_model
 from bench.store.tuned import Tuned
 from bench.study.definition import Study, VariantSpec
-from bench.study.designs import random_settings, sobol_settings
+from bench.study.designs import random_settings
 from bench.study.estimates import check_count
 from bench.study.kinds import KINDS
 
-_SEEDS_OF_DEFAULTS = 5  # beside a table of random settings, which has one seed for each
+_POINTS_IN_A_RANGE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,11 @@ class Variant:
     def search(self) -> dict[str, Any]:
         """The entry of tuned.json that they come from, if any."""
         return (self.tuned or Tuned()).entry
+
+    def points_in(self, replicate: int) -> list[dict[str, Any]]:
+        """Each replicate has a random search of its own, so that an interval covers the luck of the draw too."""
+        is_random = self.spec.random and self.varied
+        return random_settings(self.varied, self.spec.random, replicate) if is_random else self.points
 
     def applies_to(self, graph: Graph, is_first: bool) -> bool:
         spec = self.spec
@@ -73,7 +78,8 @@ def resolve_variants(study: Study, current: Callable[[Method], Method] = lambda 
         variant = _resolve(study, spec, model)
         _add(by_label, variant)
         if spec.random and variant.varied:
-            _add(by_label, _with_defaults(study, variant))
+            for each in _around_the_defaults(variant):
+                _add(by_label, each)
     return list(by_label.values())
 
 
@@ -83,10 +89,22 @@ def _add(by_label: dict[str, Variant], variant: Variant) -> None:
         raise InputError(f"Two different models are both called {variant.label!r}. Give one another name or label.")
 
 
-def _with_defaults(study: Study, variant: Variant) -> Variant:
-    """What random settings are compared with. Its seeds also show how much of their spread is noise."""
-    seeds = max(variant.seeds, study.quick.seeds if study.is_quick else _SEEDS_OF_DEFAULTS)
-    return dataclasses.replace(variant, label=f"{variant.label}, defaults", varied={}, points=[{}], seeds=seeds)
+def _around_the_defaults(variant: Variant) -> list[Variant]:
+    """What a tuning study has beside the random settings: the defaults, and a sweep of each parameter."""
+    spec, model = variant.spec, variant.model.instance
+    found = [dataclasses.replace(variant, label=f"{variant.label}, defaults", varied={}, points=[{}])]
+    given = {model.parameter(name)[0]: values for name, values in spec.values.items() if name not in spec.space}
+    for name, param in variant.varied.items():
+        if name in given:
+            values = [param.parse(name, value) for value in given[name]]
+        elif param.low is None or param.high is None:
+            values = choices_of(param)
+        else:
+            values = param.spaced(param.low, param.high, spec.points or _POINTS_IN_A_RANGE)
+        points = [{name: value} for value in values if value != model.params.get(name)]
+        sweep = {"spec": spec.model_copy(update={"random": 0}), "varied": {name: param}, "points": points}
+        found.append(dataclasses.replace(variant, label=f"{variant.label}, {name}", **sweep))
+    return found
 
 
 def _resolve(study: Study, spec: VariantSpec, model: Method[Model]) -> Variant:
@@ -101,7 +119,7 @@ def _resolve(study: Study, spec: VariantSpec, model: Method[Model]) -> Variant:
     if study.cumulative and wanted_params != "tuned":
         notes.append("defaults" if wanted_params == "default" else wanted_params)
     label = spec.label or model.name + (f" ({', '.join(notes)})" if notes else "")
-    points = _points(spec, model.instance, varied)
+    points = random_settings(varied, spec.random) if spec.random and varied else _grid(spec, model.instance, varied)
     return Variant(label, spec, model, varied, points, spec.seeds or study.seeds, wanted_params)
 
 
@@ -109,27 +127,18 @@ def _varied(spec: VariantSpec, model: Model) -> dict[str, Param]:
     if spec.random and not spec.vary:
         return search_space(model, spec.space)
     varied = dict(map(model.parameter, spec.vary))
-    return varied | replaced_ranges(model, spec.space) if spec.random or spec.design else varied
-
-
-def _points(spec: VariantSpec, model: Model, varied: dict[str, Param]) -> list[dict[str, Any]]:
-    if spec.random and varied:
-        return random_settings(varied, spec.random)
-    return sobol_settings(varied, spec.design) if spec.design else _grid(spec, model, varied)
+    return varied | replaced_ranges(model, spec.space) if spec.random else varied
 
 
 def _check_against_kind(study: Study, spec: VariantSpec, varied: dict[str, Param]) -> None:
     kind, where = KINDS[study.kind], f"In {study.name}, a study of kind {study.kind!r},"
     if len(varied) > kind.varies:
         raise InputError(f"{where} a model can vary {kind.varies} parameters, not {len(varied)}.")
-    if kind.varies and not study.varies:
-        raise InputError(f"{where} some model needs `{'vary' if 'grid' in kind.designs else 'random'}`.")
-    asked = [design for design in ("design", "random") if getattr(spec, design)] or ["grid"] * bool(varied)
-    if len(asked) > 1 or not set(asked) <= set(kind.designs) or (spec.design and not varied):
-        raise InputError(
-            f"In {study.name}: `design` and `vary` go together in a study of kind 'importance', and only there. "
-            "`random` may take the place of both, and a study of kind 'tuning' needs it."
-        )
+    is_tuning = study.kind == "tuning"
+    if (kind.varies and not study.varies) or (is_tuning and varied and not spec.random):
+        raise InputError(f"{where} some model needs `{'random' if is_tuning else 'vary'}`.")
+    if spec.random and not is_tuning:
+        raise InputError(f"{where} a model cannot have `random`, which is for the kind 'tuning'.")
 
 
 def _grid(spec: VariantSpec, model: Model, varied: dict[str, Param]) -> list[dict[str, Any]]:

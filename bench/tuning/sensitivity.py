@@ -53,8 +53,8 @@ def sensitivity_study(sweep: Sweep, overrides: Overrides) -> Study:
         if not vary and not overrides.space:
             raise InputError(f"{model.name} declares no search space. Give a parameter low and high, or choices.")
         vary = vary or [key.rpartition(".")[2] for key in overrides.space]
-        variant |= {"vary": vary, "design": sweep.points or 64, "quick": {"design": 16}}
-        kind, subject, title = "importance", "all", f"Importance of the parameters of {model.name}"
+        variant |= {"vary": vary, "random": sweep.points or 15, "quick": {"random": 3}}
+        kind, subject, title = "tuning", "all", f"The parameters of {model.name}"
     else:
         specs = dict(map(model.instance.parameter, sweep.params))
         if not 1 <= len(specs) <= 2:
@@ -68,8 +68,8 @@ def sensitivity_study(sweep: Sweep, overrides: Overrides) -> Study:
     if sweep.others == "zero":
         subject, title = f"{subject}-alone", f"{title}, the other regularisers at zero"
     name = f"sensitivity-{model.name}-{subject}"
-    fields = {"name": name, "title": title, "kind": kind, "models": [variant], "rates": [0.25], "seeds": 3}
-    study = make_study(fields | {"first_dataset_only": True})
+    fields = {"name": name, "title": title, "kind": kind, "models": [variant], "rates": [0.25], "seeds": 5}
+    study = make_study(fields | {"shipped_splits": 5, "first_dataset_only": True})
     return apply_overrides([study], dataclasses.replace(overrides, models=()))[0]
 
 

@@ -1,9 +1,10 @@
 """Sweeps as Optuna studies, and the importances of their parameters."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 import optuna
@@ -18,6 +19,8 @@ from bench.study.evaluate import Resolved
 from bench.study.variants import Variant
 from bench.tuning.optuna_db import finished_trial, grid_distribution, search_distribution
 
+_SETTINGS_PER_PARAMETER = 4
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -29,11 +32,11 @@ class Sweep:
 
 
 def finished_sweeps(study: Study, rows: pd.DataFrame) -> list[Sweep]:
-    """From the rows that `evaluate` gave."""
+    """From the rows that `evaluate` gave. Of a tuning study, only the random searches."""
     sweeps = []
     for _, own in rows.groupby(["variant", rows.fit.map(lambda fit: id(fit.cell.case))], sort=False):
         first: Resolved = own.fit.iloc[0]
-        if first.variant.varied:
+        if first.variant.varied and (first.variant.spec.random or study.kind != "tuning"):
             where = {key: first.row[key] for key in ("variant", "dataset", "attack", "rate", "split")}
             name = "/".join([study.name, *map(str, where.values()), digest(own.val_key.tolist())[:8]])
             sweeps.append(Sweep(name, where, list(_finished_trials(first.variant, own))))
@@ -43,7 +46,7 @@ def finished_sweeps(study: Study, rows: pd.DataFrame) -> list[Sweep]:
 def _finished_trials(variant: Variant, rows: pd.DataFrame) -> Iterator[FrozenTrial]:
     space = {
         name: search_distribution(spec)
-        if variant.spec.design or variant.spec.random
+        if variant.spec.random
         else grid_distribution(spec, [p[name] for p in variant.points])
         for name, spec in variant.varied.items()
     }
@@ -53,19 +56,31 @@ def _finished_trials(variant: Variant, rows: pd.DataFrame) -> Iterator[FrozenTri
             yield finished_trial(point, space, fmean(validation), seeds.seconds.sum(), test_accuracy=fmean(test))
 
 
-def importances(sweep: Sweep) -> dict[str, Any]:
-    """fANOVA's shares of the variance in validation accuracy; none if there is no variance to share."""
-    shares = {}
-    if len({trial.value for trial in sweep.trials}) > 1:
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        rescaled = optuna.create_study(sampler=optuna.samplers.RandomSampler())
-        rescaled.add_trials(map(_with_logarithms, sweep.trials))
-        evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
-        shares = evaluator.evaluate(rescaled)  # not scaled to sum to one, which would hide the interactions
-    return sweep.where | {"shares": {name: float(share) for name, share in shares.items()}, "own_scales": True}
+def importances(searches: list[Sweep]) -> list[dict[str, Any]]:
+    """fANOVA's shares of the variance in validation accuracy, for each variant, graph, attack and rate.
+
+    The splits' searches are pooled, each less its median. Too few settings, or no variance, give no shares.
+    """
+    pools = defaultdict(list)
+    for search in (each for each in searches if each.trials):
+        pools[tuple(value for key, value in search.where.items() if key != "split")].append(search)
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    found = []
+    for pool in pools.values():
+        trials = []
+        for search in pool:
+            middle = median(trial.value or 0 for trial in search.trials)
+            trials += [_with_logarithms(trial, (trial.value or 0) - middle) for trial in search.trials]
+        if len(trials) >= _SETTINGS_PER_PARAMETER * len(trials[0].params) and any(trial.value for trial in trials):
+            pooled = optuna.create_study(sampler=optuna.samplers.RandomSampler())
+            pooled.add_trials(trials)
+            # The evaluator's own shares are not scaled to sum to one, which would hide the interactions.
+            shares = optuna.importance.FanovaImportanceEvaluator(seed=0).evaluate(pooled)
+            found.append(pool[0].where | {"shares": {k: float(v) for k, v in shares.items()}, "own_scales": True})
+    return found
 
 
-def _with_logarithms(trial: FrozenTrial) -> FrozenTrial:
+def _with_logarithms(trial: FrozenTrial, value: float) -> FrozenTrial:
     """fANOVA integrates on the linear scale, where nearly all of a log range lies in its top decade."""
     params, space = dict(trial.params), dict[str, Any](trial.distributions)
     for name, axis in space.items():
@@ -74,4 +89,4 @@ def _with_logarithms(trial: FrozenTrial) -> FrozenTrial:
                 math.log(params[name]),
                 FloatDistribution(math.log(axis.low), math.log(axis.high)),
             )
-    return create_trial(params=params, distributions=space, value=trial.value)
+    return create_trial(params=params, distributions=space, value=value)

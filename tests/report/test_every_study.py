@@ -57,11 +57,8 @@ def test_all_draws_every_figure_of_the_paper(drawn):
         "structure-same-label",
         "structure-theory",
         "ablation",
-        "importance",
-        "tuning-trials",
-        "tuning-seconds",
-        "tuning-trade-off",
     }
+    assert list(drawn.glob("figures/tuning-*-sweeps.png"))
     assert {f"{name}.{form}" for name in names for form in ("png", "pdf")} <= {
         path.name for path in (drawn / "figures").iterdir()
     }
@@ -182,7 +179,7 @@ def test_each_download_has_its_own_name_and_is_that_file_on_disk(full):
 
 def test_tables_that_repeat_a_figure_are_folded(full):
     shown = [each["id"] for tag, each in Page(full / "index.html").tags if (tag, each.get("class")) == ("div", "table")]
-    assert "table-data" in shown and not re.search("table-(comparison|ablation|structure|importance)", " ".join(shown))
+    assert "table-data" in shown and not re.search("table-(comparison|ablation|structure)", " ".join(shown))
 
 
 @pytest.mark.parametrize("study", ["comparison", "structure", "ablation"])
@@ -214,7 +211,6 @@ def test_a_figures_data_are_the_means_of_its_fits_and_show_on_hover(drawn):
     alphas = [json.loads(point).get("alpha", -1) for point in fits.point]
     assert plotted.to_dict() == pytest.approx((100 * fits.groupby(["series", alphas]).test_accuracy.mean()).to_dict())
     hovers = re.findall("<title>(α: 0.9.*?)</title>", (drawn / "index.html").read_text("utf-8"), re.DOTALL)
-    assert f"RGSLA, no pruning: {plotted['rgsla, no pruning', 0.9]:.1f}" in hovers[0]
     assert f"GAT (epochs=10): {plotted['gat (epochs=10)', -1]:.1f}" in hovers[0]
 
 

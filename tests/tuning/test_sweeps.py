@@ -27,7 +27,7 @@ def test_a_sweep_is_an_optuna_study_with_one_trial_a_point(cli):
 @pytest.mark.slow
 def test_a_sweep_reuses_the_fits_of_other_studies(cli):
     cli(f"run --study tau --dataset {TINY} --attack dice --seeds 1 --set rounds=2")
-    assert "Trained 0 fits" in cli(f"{SWEEP} --param TAU")
+    assert "Trained 0 fits" in cli(f"{SWEEP} --param TAU --values 0.1,2")
 
 
 @pytest.mark.slow
@@ -50,24 +50,6 @@ def test_two_names_give_a_heat_map_over_the_users_values(cli):
     assert Path("reports/latest/figures/sensitivity-rgsla-tau-prune-map.png").exists()
 
 
-@pytest.mark.parametrize(
-    "share, expected",
-    [
-        ("self.x", "x matters most"),
-        ("np.random.random()", "no larger than seed noise"),
-        ("1", "no larger than seed noise"),
-    ],
-)
-@pytest.mark.slow
-def test_importances_find_the_parameter_that_matters_or_say_that_none_does(cli, share, expected):
-    body = f"return Fit(np.where(np.arange(150) < 150 * {share}, task.labels, task.labels + 1) % 3)"
-    fields = "y: float = param(1.0, low=0.1, high=9.0, log=True); x: float = param(0.5, low=0.0, high=1.0)"
-    assert expected in cli(
-        f"sensitivity --dataset {TINY} --rate 0 --param all --points 16 --model "
-        f"{model_file(body, base='Model', fields=fields)}"
-    )
-
-
 @pytest.mark.slow
 def test_a_parameter_on_a_log_scale_gets_its_true_share(cli):
     body = """
@@ -79,8 +61,8 @@ def test_a_parameter_on_a_log_scale_gets_its_true_share(cli):
     """
     fields = "alpha: float = param(0.5, low=0.0, high=1.0); theta: float = param(0.1, low=1e-5, high=1.0, log=True)"
     model = model_file(body, base="Model", fields=fields)
-    cli(f"sensitivity --dataset {TINY} --rate 0 --param all --seeds 1 --model {model}")
-    shares = pd.read_csv("reports/latest/tables/sensitivity-Mine-all-table.csv").iloc[:, 1]
+    cli(f"sensitivity --dataset {TINY} --rate 0 --param all --points 64 --seeds 1 --model {model}")
+    shares = pd.read_csv("reports/latest/tables/sensitivity-Mine-all-Mine.csv")["Importance (%)"]
     assert shares.tolist() == pytest.approx([50, 50], abs=10)
 
 

@@ -72,12 +72,21 @@ def _x_ticks(ax: Axes, positions: Sequence[float], texts: Sequence[str], across:
     ax.set_xticks(positions, texts, rotation=angle, **slant)
 
 
-def curves(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, axes: dict[str, list]) -> None:
+def curves(
+    canvas: Canvas,
+    data: pd.DataFrame,
+    value: str,
+    styles: Styles,
+    axes: dict[str, list],
+    marks: dict[str, list] | None = None,
+    small: bool = False,
+) -> None:
     """Columns: panel, series, x_label, x, value, low, high. A row without x is a level line.
 
-    `axes` holds each panel's (x, position, text); an empty text makes no tick.
+    `axes` holds each panel's (x, position, text); an empty text makes no tick. `marks` holds each panel's
+    vertical lines as (position, word).
     """
-    for ax, panel in canvas.panels(data, sharey=True):
+    for ax, panel in canvas.panels(data, *((1.5, 4) if small else ()), sharey=True):
         positions = {x: position for x, position, _ in axes[panel.panel.iloc[0]]}
         for series, group in panel.groupby("series", sort=False):
             style = styles[str(series)]
@@ -90,6 +99,10 @@ def curves(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, axes:
         _x_ticks(ax, ticks, texts, min(56, 0.9 * canvas.characters))
         canvas.label(ax, panel.x_label.iloc[0], value)
         _strips(canvas, ax, panel, positions)
+        for number, (position, word) in enumerate(marks[panel.panel.iloc[0]] if marks else ()):
+            ax.axvline(position, color=INK, linestyle=":", linewidth=0.8)
+            if not number:  # several words would overlap
+                ax.text(position, 0.02, word, transform=ax.get_xaxis_transform(), rotation=90, ha="right", va="bottom")
     low, high = ax.get_ylim()
     middle, half = (low + high) / 2, max(2, (high - low) / 2)  # a flat curve should look flat
     ax.set_ylim(max(0, middle - half), min(100, middle + half))
@@ -136,17 +149,13 @@ def heat_maps(canvas: Canvas, data: pd.DataFrame, value: str) -> None:
 
 
 def effects(canvas: Canvas, data: pd.DataFrame, value: str, colour: str) -> None:
-    """Columns: panel, name, value, and optionally low and high. Points with intervals, or else bars."""
+    """Columns: panel, name, value, low, high."""
     names = list(dict.fromkeys(data.name))
     for ax, panel in canvas.panels(data, height=0.7 + 0.2 * len(names), sharex=True, sharey=True):
         places = panel.name.map(names.index)
-        if "low" in panel:
-            ax.axvline(0, color=INK, linewidth=0.7)
-            ax.hlines(places, panel.low, panel.high, color=colour, linewidth=1.6)
-            ax.plot(panel.value, places, "o", color=colour)
-        else:
-            ax.barh(places, panel.value, color=colour, linewidth=0)
-            ax.set_xlim(0, 100)
+        ax.axvline(0, color=INK, linewidth=0.7)
+        ax.hlines(places, panel.low, panel.high, color=colour, linewidth=1.6)
+        ax.plot(panel.value, places, "o", color=colour)
         ax.set_yticks(range(len(names)), [textwrap.fill(canvas.name(name), 24) for name in names])
         ax.set(xlabel=value, ylim=(len(names) - 0.5, -0.5))
         for place, row in zip(places, panel.itertuples(), strict=True):

@@ -11,7 +11,6 @@ _OTHER = "What else does this report show?"
 _QUESTIONS = {
     "comparison": "Which model is the most accurate under attack?",
     "tuning": _PARAMETERS,
-    "importance": _PARAMETERS,
     "sweep": _PARAMETERS,
     "optimum": _PARAMETERS,
     "audit": "Up to what attack is each defense worth using?",
@@ -55,8 +54,6 @@ def answers(sections: Sequence[tuple[str, Section]]) -> list[Answer]:
 
 
 def _opening_findings(section: Section, is_alone: bool) -> list[tuple[str, Section]]:
-    own = section.findings
-    if not is_alone:
-        own = [section.summary] if section.summary else own[:_MOST]
+    own = section.findings if is_alone else section.findings[:_MOST]
     of_parts = [(part.findings[0], part) for part in section.parts.values() if part.findings]
     return [(text, section) for text in own] + of_parts

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from bench.analysis.intervals import array_in, per_node
+from bench.analysis.intervals import array_in
 from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import Number, percent_cell, points_cell
 from bench.report.render import plots
 from bench.report.render.styles import INK, Palette
 from bench.report.sections.common.conditions import conditions_text
-from bench.report.wording import finished, percent, seeds_text, setting_text, with_panels
+from bench.report.sections.common.pooling import pools
+from bench.report.wording import finished, percent, replicates_text, setting_text, with_panels
 from bench.store.results import StudyResults
 
 _RATIOS = {
@@ -22,7 +23,7 @@ _ALL, _TRAINING = "all nodes", "training nodes"
 
 
 def structure(section: Section, study: StudyResults, palette: Palette) -> None:
-    done = finished(with_panels(study.rows)).dropna(subset="diagnostics")
+    done = finished(with_panels(study.rows.assign(pool=pools(study)))).dropna(subset="diagnostics")
     learned = done[done.learns_graph == 1]
     if len(learned):
         first = learned[learned.variant == learned.variant.iloc[0]]
@@ -59,10 +60,10 @@ def _add_same_label(section: Section, study: StudyResults, rows: pd.DataFrame, p
 
 
 def _ratios(rows: pd.DataFrame, measure: str, nodes: str) -> np.ndarray:
-    """Pooled over the seeds, without the nodes that have no ratio."""
-    ratios = per_node(rows, measure).to_numpy()
+    """Pooled over the fits, without the nodes that have no ratio."""
+    ratios = np.concatenate([array_in(packed, measure) for packed in rows.diagnostics]).astype(float)
     if nodes == _TRAINING:
-        ratios = ratios[:, array_in(rows.diagnostics.iloc[0], "is_train")]
+        ratios = ratios[np.concatenate([array_in(packed, "is_train") for packed in rows.diagnostics])]
     return ratios[~np.isnan(ratios)]
 
 
@@ -79,7 +80,7 @@ def _same_label_figure(name: str, rows: pd.DataFrame, data: pd.DataFrame, palett
     styles = {attacked: {"color": INK, "linestyle": "-"}, learned: own, weighted: own | {"linestyle": "--"}}
     caption = (
         "The share of each node's neighbours that have its label (the paper's eq. 4.2), before and after "
-        f"{rows.variant.iloc[0]} learns its graph, pooled over {seeds_text(rows)}. Eq. 4.2 ignores weights, so the "
+        f"{rows.variant.iloc[0]} learns its graph, pooled over {replicates_text(rows)}. It ignores weights, so the "
         f"weighted form is drawn too. {setting_text(rows, with_rate=True)}"
     )
     options = {"styles": styles, "columns": max(2, min(3, rows.panel.nunique()))}
@@ -106,7 +107,7 @@ def _add_theory(section: Section, study: StudyResults, done: pd.DataFrame, palet
     caption = (
         "The gap between training and test accuracy against the graph terms of the lower bound (min of ‖(NX)ₖ‖ times "
         "the row sum of N) and the upper bound (max of ‖(NX)ₖ‖), and against ‖ÂX‖₂. N is the normalised graph that "
-        f"the model used, and rows of X have unit length. One point is one fit: {seeds_text(done)} at each of "
+        f"the model used, and rows of X have unit length. One point is one fit: {replicates_text(done)} at each of "
         f"{', '.join(map(percent, sorted(set(done.rate))))}. {setting_text(done)}"
     )
     name = f"{study.name}-theory"
@@ -116,6 +117,6 @@ def _add_theory(section: Section, study: StudyResults, done: pd.DataFrame, palet
         [panel, label, percent_cell(rate), *(Number(value, ".3g") for value in values)]
         for (panel, label, rate), *values in means.itertuples()
     ]
-    caption = f"The graph terms and the gap in points, as means over {seeds_text(done)}."
+    caption = f"The graph terms and the gap in points, as means over {replicates_text(done)}."
     header = ["Data set", "Graph", "Rate", *_TERMS.values(), "Gap"]
     section.blocks.append(Table(name, caption, header, body, folded=True))

@@ -10,13 +10,13 @@ import pandas as pd
 
 from bench.analysis.comparisons import compare, mean_score
 from bench.analysis.sweeps import best_points, chosen, value_of
+from bench.analysis.tuning import is_ordered
 from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import count_cell, effect_cell, parameter_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
-from bench.report.render.tuning_plots import marked_curves
 from bench.report.sections.common.conditions import place_text
-from bench.report.sections.common.curves import independent_runs, means
+from bench.report.sections.common.curves import axis_positions, axis_ticks, independent_runs, means
 from bench.report.sections.common.held_parameters import held_differently, moved_together, usual_values
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import score_cell
@@ -64,30 +64,6 @@ def sweep(section: Section, study: StudyResults, palette: Palette) -> None:
             section.findings.append(" ".join([_finding(done, varied), *notes]))
 
 
-def _is_choice(value: Any) -> bool:
-    return isinstance(value, bool) or not isinstance(value, int | float)
-
-
-def _positions(values: list[Any], log: bool) -> dict[Any, float]:
-    """Where each value stands on its axis. On a log axis, zero stands one step left of the rest."""
-    if any(map(_is_choice, values)):
-        return {value: float(place) for place, value in enumerate(values)}
-    positive = sorted(value for value in values if value > 0)
-    if not log or not positive or min(values) < 0:
-        return {value: value for value in sorted(values)}
-    step = math.log10(positive[-1] / positive[0]) / max(1, len(positive) - 1) or 1
-    return {value: math.log10(value) if value else math.log10(positive[0]) - step for value in sorted(values)}
-
-
-def _ticks(positions: dict[Any, float]) -> list[tuple[Any, float, str]]:
-    """Each value with its position and its label. At most twelve are labelled."""
-    step = math.ceil(len(positions) / 12)
-    return [
-        (value, position, "" if number % step else value_text(value))
-        for number, (value, position) in enumerate(positions.items())
-    ]
-
-
 def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: str) -> Figure:
     """A panel for each graph and swept parameter. A variant that sweeps nothing is a level line in each."""
     variants = study.merged("variants")
@@ -106,8 +82,8 @@ def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: 
             frames.append(curves.assign(panel=title, x_label=x_label, x=values))
             if len(level_lines):
                 frames.append(level_lines.assign(panel=title, x_label=x_label, x=np.nan))
-            positions = _positions(list(dict.fromkeys(values)), log)
-            axes[title] = _ticks(positions)
+            positions = axis_positions(list(dict.fromkeys(values)), log)
+            axes[title] = axis_ticks(positions)
             marks[title] = _marks(study, curves, positions, log)
     fits = pd.concat(frames)
     data = means(independent_runs(fits.assign(value=100 * fits.score)))
@@ -116,7 +92,7 @@ def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: 
         sentences.append("A dotted vertical line marks the tuned value, or the default where there is none.")
     options = {"styles": palette.of(study), "axes": axes, "marks": marks}
     caption = " ".join([*sentences, setting])
-    return Figure(study.name, caption, marked_curves, data, f"Test {metric_of(done)} (%)", options)
+    return Figure(study.name, caption, plots.curves, data, f"Test {metric_of(done)} (%)", options)
 
 
 def _marks(
@@ -127,7 +103,7 @@ def _marks(
     for _, rows in curves.groupby("variant", sort=False):
         usual = usual_values(study, rows)
         for value in (value for values in usual.values.values() for value in values):
-            position = positions.get(value) if _is_choice(value) else _between(positions, value, log)
+            position = _between(positions, value, log) if is_ordered([value, *positions]) else positions.get(value)
             if position is not None:
                 marks.append((position, usual.word))
     return list(dict.fromkeys(marks))
@@ -135,8 +111,8 @@ def _marks(
 
 def _between(positions: dict[Any, float], value: float, log: bool) -> float | None:
     """The position of a number that need not be one of the swept values."""
-    if value in positions or any(map(_is_choice, positions)):
-        return positions.get(value)
+    if value in positions:
+        return positions[value]
     is_log_axis = log and min(positions) >= 0
     swept = [each for each in positions if each > 0 or not is_log_axis]
     if not swept or not min(swept) <= value <= max(swept):
@@ -155,7 +131,7 @@ def _heat_maps(study: StudyResults, rows: pd.DataFrame, setting: str) -> Figure:
     data = pd.DataFrame(drawn, columns=["panel", "row_label", "row", "column_label", "column", "value", "best"])
     height, width = data.groupby("panel")[["row", "column"]].nunique().max()
     caption = (
-        f"Mean test {metric_of(rows)} over {listing(replicates_text(own) for _, own in rows.groupby('panel'))} on a "
+        f"Mean test {metric_of(rows)} over {replicates_text(rows)} on a "
         f"{height} × {width} grid; a frame marks a cell that is the best on a split's validation nodes. {setting}"
     )
     return Figure(f"{study.name}-map", caption, plots.heat_maps, data, f"Test {metric_of(rows)} (%)")

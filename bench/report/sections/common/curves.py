@@ -1,14 +1,17 @@
 """From fits to a figure of means and intervals."""
 
+import math
 from dataclasses import astuple
 from typing import Any
 
 import pandas as pd
 
 from bench.analysis.intervals import Effect, interval
+from bench.analysis.tuning import is_ordered
 from bench.report.blocks import Figure
 from bench.report.render import plots
 from bench.report.render.canvas import Styles
+from bench.report.wording import value_text
 
 
 def independent_runs(fits: pd.DataFrame) -> pd.DataFrame:
@@ -32,6 +35,26 @@ def means(runs: pd.DataFrame) -> pd.DataFrame:
 def _with_band(values: pd.Series) -> Effect:
     """With fewer than three runs, the interval would swamp a figure."""
     return (len(values) > 2 and interval(values.to_frame())) or Effect(values.mean())
+
+
+def axis_positions(values: list[Any], log: bool) -> dict[Any, float]:
+    """Where each value stands on its axis. On a log axis, zero stands one step left of the rest."""
+    if not is_ordered(values):
+        return {value: float(place) for place, value in enumerate(values)}
+    positive = sorted(value for value in values if value > 0)
+    if not log or not positive or min(values) < 0:
+        return {value: value for value in sorted(values)}
+    step = math.log10(positive[-1] / positive[0]) / max(1, len(positive) - 1) or 1
+    return {value: math.log10(value) if value else math.log10(positive[0]) - step for value in sorted(values)}
+
+
+def axis_ticks(positions: dict[Any, float]) -> list[tuple[Any, float, str]]:
+    """Each value with its position and its label. At most twelve are labelled."""
+    step = math.ceil(len(positions) / 12)
+    return [
+        (value, position, "" if number % step else value_text(value))
+        for number, (value, position) in enumerate(positions.items())
+    ]
 
 
 def curves_figure(
