@@ -5,6 +5,7 @@ The user's modules are run anew each time. Unlike a fork, that works on every sy
 
 import builtins
 import contextlib
+import gc
 import os
 import random
 import sys
@@ -21,6 +22,7 @@ from unittest.mock import patch
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import psutil
 import torch
 
 from bench.core.scratch import Scratch
@@ -28,6 +30,7 @@ from bench.methods.users.imports import Importer, is_installed, is_library, user
 from bench.methods.users.inputs import Inputs, ObservedEnviron, Observer, audit_hook, observers
 
 ONE_JOB = threading.RLock()  # a model may itself call bench.fit
+_MOST_GARBAGE = 200_000_000  # bytes
 _SWITCHES: Any = [
     (torch.get_default_dtype, torch.set_default_dtype),
     (torch.is_grad_enabled, torch.set_grad_enabled),
@@ -54,6 +57,7 @@ class Run:
     classes: dict[Code, type] = field(default_factory=dict)
 
 
+_bytes_after_collecting = 0
 _runs: list[Run] = []
 _codes: WeakKeyDictionary[type, Code] = WeakKeyDictionary()
 
@@ -63,6 +67,7 @@ def isolated(home: Path | None = None, supplied: Mapping[str, bytes | None] | No
     """A scratch working folder, and a process that is put back as it was. Users' classes are loaded in here."""
     with ONE_JOB, ExitStack() as stack:
         _install_hooks()
+        _collect_garbage()
         outer = _runs[-1] if _runs else None
         home = outer.home if outer else home if home and home.is_dir() else Path.cwd()
         inputs = outer.inputs if outer else Inputs(supplied or {})
@@ -105,6 +110,14 @@ def apart(cls: type) -> Iterator[type]:
         return
     with isolated():
         yield load(_codes[cls])
+
+
+def _collect_garbage() -> None:
+    """Old modules hold their data in cycles. Python seldom collects those, and to do so for every fit would be slow."""
+    global _bytes_after_collecting
+    if psutil.Process().memory_info().rss > _bytes_after_collecting + _MOST_GARBAGE:
+        gc.collect()
+        _bytes_after_collecting = psutil.Process().memory_info().rss
 
 
 @cache
