@@ -97,8 +97,13 @@ def finished(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.status == OK]
 
 
+def distinct_runs(rows: pd.DataFrame) -> pd.DataFrame:
+    """Identical runs count as one in a spread. Comparisons keep them, to pair with each of the other model's seeds."""
+    return rows[~rows.is_repeat] if "is_repeat" in rows else rows
+
+
 def seeds_text(rows: pd.DataFrame) -> str:
-    seeds = finished(rows).groupby(["dataset", "attack", "rate", "split", "variant", "point"]).seed
+    seeds = finished(distinct_runs(rows)).groupby(["dataset", "attack", "rate", "split", "variant", "point"]).seed
     text = _seed_counts_text(seeds.nunique())
     graphs = (seeds.size() // seeds.nunique()).max()
     return f"{text} on up to {graphs} attacked graphs a rate" if graphs > 1 else text

@@ -68,11 +68,8 @@ class StudyResults:
 
     @property
     def scored(self) -> pd.DataFrame:
-        """The rows with their test `score` in the chosen `metric`. A fit that has none does not count as finished.
-
-        Of identical runs only the first is here.
-        """
-        rows = self.rows[~self.rows.is_repeat]
+        """The rows with their test `score` in the chosen `metric`. A fit that has none does not count as finished."""
+        rows = self.rows
         score = rows["test_accuracy" if self.metric == "accuracy" else self.metric.replace("-", "_")]
         status = rows.status.mask((rows.status == OK) & score.isna(), UNMEASURED)
         return rows.assign(score=score, metric=METRICS[self.metric], status=status)

@@ -30,6 +30,11 @@ def test_a_tie_in_a_table_is_a_tie_in_the_comparison_of_two_models():
     assert [pairs[0, other].is_clear for other in (1, 2)] == [True, False]
 
 
+def test_a_model_that_trains_on_validation_labels_earns_no_mark():
+    groups = [result_rows(score).assign(trains_on_validation=score > 0.8) for score in (0.9, 0.8, 0.7)]
+    assert ranked(groups) == {1: "best"}
+
+
 def test_one_seed_earns_no_mark():
     assert ranked([result_rows(0.9)[:1], result_rows(0.5)[:1]]) == {}
 

@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bench
@@ -57,7 +58,8 @@ def test_identical_runs_count_as_one(first, cli):
     model = model_file(f"{first}\nimport dataclasses\nreturn super().fit(dataclasses.replace(task, seed=12345))")
     printed = cli(f"{RUN} --model gcn,{model}")
     assert results().remarks.fillna("").tolist() == ["", IGNORES_SEED] * 3
-    assert scored().groupby("variant").size().tolist() == [1, 3]
+    assert scored().query("not is_repeat").groupby("variant").size().tolist() == [1, 3]
+    assert pd.read_csv("reports/latest/tables/custom-pairs.csv").low.notna().all()
     assert "± 0.0" not in printed
 
 

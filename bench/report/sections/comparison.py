@@ -14,7 +14,7 @@ from bench.report.render.styles import Palette
 from bench.report.sections.common.conditions import attack_text, conditions_text
 from bench.report.sections.common.cost import cost_table
 from bench.report.sections.common.curves import curves_figure, independent_runs, means
-from bench.report.sections.common.marks import TuningSigns
+from bench.report.sections.common.marks import TuningSigns, contenders
 from bench.report.sections.common.pairs import pairs_block
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import amount_cell, attack_table, budget_table, paper_table, score_cell
@@ -96,7 +96,7 @@ def _add_panel(
     section.blocks.append(dataclasses.replace(table, headline=not is_summed_up, folded=True))
     if rows.split.nunique() > 1:
         section.blocks.append(_splits_table(f"{name}-splits", panel, _at_highest_budget(rows)))
-    if len(top := _at_highest_budget(finished(rows))) and not study["published"]:
+    if len(top := _at_highest_budget(contenders(rows))) and not study["published"]:
         notes = [
             f"{note}, {variants[label]['model']} scores {points(mean_score(own))}%."
             for label, own in top.groupby("variant", sort=False)

@@ -11,11 +11,12 @@ from bench.analysis.tuning import is_ordered
 from bench.report.blocks import Figure
 from bench.report.render import plots
 from bench.report.render.canvas import Styles
-from bench.report.wording import value_text
+from bench.report.wording import distinct_runs, value_text
 
 
 def independent_runs(fits: pd.DataFrame) -> pd.DataFrame:
     """The mean `value` of each seed, or of each split in a panel that has several."""
+    fits = distinct_runs(fits)
     is_pooled = fits.groupby("panel").split.transform("nunique") > 1
     runs = fits.assign(unit=fits.split.where(is_pooled, fits.seed.astype(str)))
     groups = runs.groupby(["panel", "variant", "x_label", "x", "unit"], sort=False, dropna=False)

@@ -12,9 +12,14 @@ from bench.report.wording import finished, paired_text
 _SIGNS = "†‡§¶"
 
 
+def contenders(rows: pd.DataFrame) -> pd.DataFrame:
+    """The finished rows that may be ranked. A model that trains on the validation labels has more than the others."""
+    return finished(rows[~rows.trains_on_validation] if "trains_on_validation" in rows else rows)
+
+
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
     """BEST or TIED by position, for the groups of result rows that earn a mark."""
-    done = {place: finished(group) for place, group in enumerate(groups) if len(finished(group))}
+    done = {place: own for place, group in enumerate(groups) if len(own := contenders(group))}
     if not done or (tied := tied_with_leader(done)) is None:
         return {}
     return dict.fromkeys(tied, TIED) | {leader(done): BEST}

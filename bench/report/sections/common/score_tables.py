@@ -14,6 +14,7 @@ from bench.report.shortfall import flips_note
 from bench.report.wording import (
     amounts,
     counted,
+    distinct_runs,
     finished,
     is_targeted,
     levels,
@@ -31,7 +32,7 @@ def score_cell(rows: pd.DataFrame, column: str = "score", splits: int = 1, signs
 
     `splits` is the number of splits in its table. With several, the spread is across the splits' means.
     """
-    done = finished(rows)
+    done = finished(rows := distinct_runs(rows))
     if not len(done):
         reasons = (status for status in (FAILED, NOT_APPLICABLE, "missing") if (rows.status == status).any())
         return Number(why_missing=next(reasons, ""))
