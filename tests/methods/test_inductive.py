@@ -11,6 +11,7 @@ import bench
 from bench.core.matrices import canonical, undirected
 from bench.core.threat_model import ThreatModel
 from bench.data.splits.choosing import find_split
+from bench.methods.users.isolation import isolated
 from bench.models.registry import MODELS, find_model
 from bench.runtime.jobs import FitJob
 from tests.helpers import TINY, Net, results
@@ -51,7 +52,8 @@ def test_test_nodes_reach_no_validation_score(graph, model, stage):
     def result(graph):
         attacked = bench.Attacked("none", 0.1, graph.adjacency, split, threat_model=ThreatModel(inductive=True))
         run, *arguments = FitJob(graph, attacked, method, seed=0, stage=stage).call()
-        return run(*arguments)
+        with isolated():
+            return run(*arguments)
 
     other = changed_at(graph, split.test)
     larger = other.features.toarray()
@@ -60,32 +62,30 @@ def test_test_nodes_reach_no_validation_score(graph, model, stage):
     assert first.val_accuracy == second.val_accuracy
     assert first.roc_auc != second.roc_auc
 
-    fit, seen = bench.fit(method, graph, inductive=True), np.setdiff1d(np.arange(graph.n_nodes), split.test)
     if model == "gcn":
+        fit, seen = bench.fit(method, graph, inductive=True), np.setdiff1d(np.arange(graph.n_nodes), split.test)
         classes = fit.module(graph.features[seen], graph.adjacency[seen][:, seen]).argmax(1).numpy()
         assert first.val_accuracy == (classes == graph.labels[seen])[np.isin(seen, split.val)].mean()
 
 
 @pytest.mark.filterwarnings("ignore:.*gives the same output")
 def test_a_module_meets_three_graphs_and_one_tied_to_its_nodes_is_refused(graph):
-    split, sizes = find_split(graph, "inductive-0"), set()
+    split = find_split(graph, "inductive-0")
 
     class Spy(torch.nn.Linear):
         def __init__(self, in_channels, out_channels):
             super().__init__(in_channels, out_channels)
+            self.sizes = set()
 
         def forward(self, data):
-            sizes.add((self.training, len(data.x)))
+            self.sizes.add((self.training, len(data.x)))
             return super().forward(data.x)
 
     class Embedding(Spy):
         def __init__(self, in_channels, out_channels, num_nodes):
             super().__init__(in_channels, out_channels)
 
-    model = find_model(Spy).instance
-    model.cost(graph)  # tries the module on a graph of its own first
-    sizes.clear()
-    bench.fit(model, graph, split=split, inductive=True)
+    sizes = bench.fit(Spy, graph, split=split, inductive=True).module.sizes
     without_test = graph.n_nodes - len(split.test)
     assert {size for size in sizes if size[1] > 64} == {
         (True, without_test - len(split.val)), (False, without_test), (False, graph.n_nodes),

@@ -203,9 +203,10 @@ def test_a_version_is_part_of_an_attacks_name_and_a_rate_or_seed_is_not(file, na
     ],
 )  # fmt: skip
 def test_files_whose_records_differ_are_different_attacks(own, rate, record, differ):
-    second = bench.attack(own, rate, "dice")
-    save_attacked(Path("attack_v1.npz"), own, bench.attack(own, 0.1, "dice"))
-    save_attacked(Path("attack_v2.npz"), own, dataclasses.replace(second, provenance=second.provenance | record))
+    for file, each_rate, more in [("attack_v1.npz", 0.1, {}), ("attack_v2.npz", rate, record)]:
+        attacked = bench.attack(own, each_rate, "dice")
+        provenance = attacked.provenance | {"target": "gcn"} | more
+        save_attacked(Path(file), own, dataclasses.replace(attacked, provenance=provenance))
     names = [each.attack for each in told_apart([read_attacked(Path(f"attack_v{k}.npz"), own) for k in (1, 2)])]
     assert names == (["attack_v1: dice (file)", "attack_v2: dice (file)"] if differ else ["dice (file)"] * 2)
 
