@@ -14,7 +14,7 @@ from bench.core.defended import Defended
 from bench.core.errors import InputError
 from bench.core.graph import Graph
 from bench.core.task import Task
-from bench.methods.model import Fit, Model
+from bench.methods.model import Cost, Fit, Model
 from bench.methods.params import Param
 from bench.nn.adversarial import train_adversarially
 from bench.nn.dense import Matrix, as_matrix
@@ -133,6 +133,14 @@ class Neural(Model):
         x, edges = as_matrix(task.features, task.device), Edges.of(task.adjacency, task.device)
         network, logits = self.trained_network(task, x, edges)
         return Fit(logits.detach().cpu().numpy(), module=network.for_users, predict=Predictor(task, network))
+
+
+def network_cost(base: Cost, graph: Graph, width: int, steps: float) -> Cost:
+    """`base` is for 200 steps of a narrow network. Past 64 hidden units, the width decides both time and memory."""
+    extra, entries = max(0, width - 64), graph.n_nodes + graph.adjacency.nnz + graph.n_feature_entries
+    need = extra * (40 * graph.n_nodes + 20 * (graph.n_features or graph.n_nodes))
+    way_out = "Use fewer hidden units." if need > base.bytes else base.way_out
+    return Cost(steps * (base.seconds / 200 + 2e-10 * extra * entries + 2e-10 * need), base.bytes + need, way_out)
 
 
 def _with_pseudo_labels(task: Task, network: Network) -> Task:

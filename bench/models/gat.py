@@ -9,7 +9,7 @@ from torch.nn.functional import elu
 from bench.core.graph import Graph
 from bench.core.task import Task
 from bench.methods.model import Cost
-from bench.methods.neural import Neural
+from bench.methods.neural import Neural, network_cost
 from bench.methods.params import param, redefault
 from bench.models.gcn import GCN
 from bench.nn.attention import Attention, attention_field
@@ -75,4 +75,5 @@ class GAT(Neural):
     def cost(self, graph: Graph) -> Cost:
         attended = (graph.n_nodes + graph.adjacency.nnz) * self.heads
         step = 3e-3 + 3e-8 * attended + 1e-8 * graph.n_feature_entries
-        return Cost(step * min(self.epochs, 2 * self.patience), super().cost(graph).bytes + 200 * attended)
+        narrow = Cost(200 * step, super().cost(graph).bytes + 200 * attended)
+        return network_cost(narrow, graph, self.hidden * self.heads, min(self.epochs, 2 * self.patience))

@@ -1,12 +1,15 @@
 """The graph convolutional network of Kipf and Welling (ICLR 2017)."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 from torch import Tensor
 
+from bench.core.graph import Graph
 from bench.core.task import Task
-from bench.methods.neural import Neural
+from bench.methods.model import Cost
+from bench.methods.neural import Neural, network_cost
 from bench.methods.params import param, redefault
 from bench.nn.dense import Matrix
 from bench.nn.edges import Edges
@@ -45,6 +48,10 @@ class Convolutional(Neural):
 
     def initial_network(self, task: Task, random: RandomStream) -> Network:
         return GCNNetwork(task.features.shape[1], self.hidden, task.n_classes, self.dropout, random)
+
+    def cost(self, graph: Graph) -> Cost:
+        steps = min(self.epochs, 7 * getattr(self, "patience", math.inf))
+        return network_cost(super().cost(graph), graph, self.hidden, steps)
 
 
 @dataclass(frozen=True)

@@ -28,3 +28,24 @@ def test_the_machines_slowness_is_proportional_to_the_time_of_its_fit():
             return machine_speed.machine_slowness.__wrapped__()
 
     assert 0.5 < (usual := slowness(0.3)) < 2 and slowness(0.9) == pytest.approx(3 * usual)
+
+
+@pytest.mark.parametrize("model", ["gcn", "gat", "rgsla", "mlp", "appnp", "stable", "soft-median"])
+def test_a_network_that_cannot_fit_is_refused(cli, model):
+    line = f"run --dataset {TINY} --model {model} --rate 0 --set hidden=1000000000 --dry-run"
+    assert " GB, and this machine" in cli(line, status=2)
+
+
+@pytest.mark.parametrize(
+    "model, values",
+    [
+        ("gcn", {"epochs": 10**9}),
+        ("gat", {"epochs": 10**9, "patience": 10**9}),
+        ("appnp", {"epochs": 10**9, "patience": 10**9}),
+        ("rgsla", {"gcn_steps": 10**9}),
+        ("rgsla", {"metric_steps": 10**9}),
+    ],
+)
+def test_a_billion_steps_are_estimated_at_more_than_a_day(model, values):
+    fields = {"name": "s", "datasets": [TINY], "models": [{"model": model, "set": values}], "rates": [0], "seeds": 1}
+    assert run_studies([make_study(fields)], Setup(jobs=0, dry_run=True)).estimate.seconds > 24 * 3600

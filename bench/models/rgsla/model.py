@@ -174,7 +174,8 @@ class RGSLA(Convolutional):
                 "Set prune=knn and a k of at most a few dozen."
             )
         searches = 0 if self.prune == "none" else self.rounds / self.refresh
-        seconds = self.rounds * rank * ((1.5e-10 if self.prune == "none" else 1.2e-9) * pairs + 1.2e-8 * width)
+        steps = self.rounds * max(1, self.metric_steps)
+        seconds = steps * rank * ((1.5e-10 if self.prune == "none" else 1.2e-9) * pairs + 1.2e-8 * width)
         seconds += searches * (6e-11 * size**2 * rank if self.prune == "epsilon" else search_seconds(size, rank))
         need = 250 * pairs + 32 * rank * (width + size)
         base = super().cost(graph)
