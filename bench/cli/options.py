@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Context, Option
+from typer import CallbackParam, Context, Option
 
+from bench.cli import early_checks
 from bench.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,8 +16,16 @@ if TYPE_CHECKING:
     from bench.study.session import Setup
 
 
+def _checked(parameter: CallbackParam, value: Any) -> Any:
+    if value and parameter.name in early_checks.OPTIONS:
+        early_checks.check(parameter.name, [value] if isinstance(value, str) else items(list(value)))
+    return value
+
+
 def option(help: str, metavar: str | None = None, panel: str | None = None, *names: str, **extra: Any) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, **extra)
+    return Option(
+        *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False, callback=_checked, **extra
+    )
 
 
 _THREAT, _WHERE, _READ = "Threat model", "Where and how", "Reading your own graph"
@@ -52,9 +61,7 @@ Set = Annotated[
 ]
 FlipsPerStep = Annotated[int | None, option("Above 1, a faster but inexact Metattack.", "N")]
 Quick = Annotated[bool, option("Few seeds and values; the report says so.", None, None, "--quick")]
-NoShipped = Annotated[
-    bool, option("In an audit, attack and train the built-in models anew.", None, None, "--no-shipped")
-]
+NoShipped = Annotated[bool, option("Use no attack or result that comes with the package.", None, None, "--no-shipped")]
 
 LocalBudget = Annotated[
     str | None, option("No node takes more flips than this share of its degree, rounded down.", "SHARE", _THREAT)

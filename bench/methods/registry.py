@@ -35,20 +35,23 @@ class Registry(Generic[T]):
         if isinstance(given, str):
             where, _, name = given.strip().rpartition(":")
             if name.lower() in self.built_in and not where:
-                return self.find(self.built_in[name.lower()])
+                return self._built_in(name.lower(), self.built_in[name.lower()]())
             if not where or name.endswith(".py"):
                 raise unknown(self.kind, given, self.built_in, ", file.py:Class or package.module:Class")
             return self._from_module(where, name)
         cls = given if isinstance(given, type) else type(given)
         for name, built_in in self.built_in.items():
             if cls is built_in:
-                return Method(name, cls() if given is cls else given, code_of(f"{name} {version_of(cls)}"))
+                return self._built_in(name, cls() if given is cls else given)
         method = self.named_apart(method_of(cls, self._describe))
         if given is cls:
             return method
         if not isinstance(given, self.base):
             raise InputError(f"Give the class {cls.__name__}, not an instance: each seed builds its own.")
         return method.with_params(given.given_params)
+
+    def _built_in(self, name: str, instance: T) -> Method[T]:
+        return Method(name, instance, code_of(f"{name} {version_of(type(instance))}"))
 
     def _from_module(self, where: str, name: str) -> Method[T]:
         path = Path(where).expanduser().resolve()

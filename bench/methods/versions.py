@@ -5,7 +5,6 @@ raises its `version`, which the golden tests enforce.
 """
 
 import tomllib
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +26,6 @@ def is_built_in(cls: type) -> bool:
 def version_of(cls: type) -> int | None:
     """None for a user's class, and for a base class that is no method itself."""
     return vars(cls).get("version") if is_built_in(cls) else None
-
-
-def all_built_ins() -> list[type]:
-    # Imported by name, since both registries are built on this module.
-    models, attacks = import_module("bench.models.registry"), import_module("bench.attacks.registry")
-    return [*models.MODELS.values(), *attacks.ATTACKS.values()]
 
 
 def keyed_params(method: Configurable) -> dict[str, Any]:

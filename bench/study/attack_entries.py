@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from bench.attacks.registry import ATTACKS, find_attack
-from bench.core.errors import InputError, unknown
+from bench.attacks.built_ins import DEFAULT as DEFAULT
+from bench.attacks.built_ins import names_graphs
+from bench.attacks.registry import find_attack
+from bench.core.errors import InputError
 from bench.core.graph import Attacked
 from bench.core.terms import (
     EDGES,
@@ -12,8 +14,6 @@ from bench.core.terms import (
     EVASION,
     FEATURES,
     POISONING,
-    PUBLISHED,
-    PUBLISHED_NETTACK,
     TARGETS,
     TEST_NODES,
 )
@@ -21,7 +21,6 @@ from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel, parse_loc
 from bench.methods.attack import Attack
 from bench.methods.method import Method
 
-DEFAULT = "default"  # the published graphs where they exist, else Metattack, or Nettack for targets
 _OPTIONAL_KEYS = {"set", "local_budget", "hide_test_labels"}  # of an entry that is a table
 _KINDS_OF_ATTACK = {
     "stage": (POISONING, EVASION),
@@ -44,16 +43,8 @@ def attack_in(given: Any) -> Method[Attack] | None:
                 "It may also have a local_budget and hide_test_labels."
             )
         return attack.with_params(given.get("set", {}))
-    if isinstance(given, Attacked | Path):
+    if isinstance(given, Attacked | Path) or (isinstance(given, str) and names_graphs(given)):
         return None
-    if isinstance(given, str) and name_in(given) not in ATTACKS:
-        published = (PUBLISHED, PUBLISHED_NETTACK)
-        is_graph_file = Path(given).expanduser().exists() and not given.endswith(".py")
-        if name_in(given) in (DEFAULT, *published) or is_graph_file:
-            return None
-        names_a_class = ":" in given and given.rpartition(":")[2].isidentifier()
-        if not names_a_class:
-            raise unknown("attack", given, [*published, *ATTACKS], ", file.py:Class, or the path of an attacked graph")
     method = find_attack(given)
     _check_class_attributes(method)
     return method

@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import bench
+from bench.attacks.built_ins import ATTACKS
 from bench.attacks.registry import find_attack
 from bench.data.splits.choosing import find_split
 from bench.methods import versions
+from bench.models.built_ins import MODELS
 from bench.models.registry import find_model
 from bench.runtime.jobs import AttackJob, FitJob
 from tests.helpers import ROOT, TINY, model_file
@@ -55,10 +57,9 @@ def test_only_a_new_version_changes_a_key_and_only_its_own():
     shutil.copytree(ROOT / "bench", "bench", ignore=shutil.ignore_patterns("__pycache__"))
     model_file("return super().fit(task)")
     before = keys()
-    for layer, base, module, table in (("models", "GCN", "gcn", "MODELS"), ("attacks", "Dice", "dice", "ATTACKS")):
+    for layer, base, module in (("models", "GCN", "gcn"), ("attacks", "Dice", "dice")):
         Path(f"bench/{layer}/new.py").write_text(f"from bench.{layer}.{module} import {base}\nclass New({base}): ...")
-        with Path(f"bench/{layer}/registry.py").open("a") as registry:
-            registry.write(f"from bench.{layer}.new import New\n{table}['new'] = New\n")
+        replace(f"bench/{layer}/built_ins.py", "_PLACES = {", '_PLACES = {"new": "new:New",')
     replace("bench/core/errors.py", "Did you mean", "Perhaps")
     replace("bench/core/errors.py", "guess", "suggestion")
     replace("bench/core/terms.py", '"macro-F1"', '"Macro F1"')
@@ -68,6 +69,7 @@ def test_only_a_new_version_changes_a_key_and_only_its_own():
     Path("bench/models/gat.py").rename("bench/models/moved.py")
     for path in Path("bench").rglob("*.py"):
         path.write_text(path.read_text("utf-8").replace("models.gat", "models.moved"), "utf-8")
+    replace("bench/models/built_ins.py", "gat:GAT", "moved:GAT")
     assert keys() == before
 
     raise_version("bench/models/moved.py")
@@ -84,7 +86,7 @@ def test_a_later_parameter_enters_the_key_once_it_is_off_its_default(monkeypatch
 
 
 def test_every_built_in_has_a_version_of_its_own():
-    assert [cls for cls in versions.all_built_ins() if not versions.version_of(cls)] == []
+    assert [cls for cls in (*MODELS.values(), *ATTACKS.values()) if not versions.version_of(cls)] == []
 
 
 def test_version_1_has_the_keys_that_format_2_stored(graph):
