@@ -98,6 +98,7 @@ def test_one_study_holds_two_attackers_and_a_saved_graph_keeps_its_own(cli):
 
     [free] = set(Path("reports/latest/attacks").iterdir()) - {path}
     assert "Leave --local-budget out" in cli(f"{RUN} --local-budget 0.5 --attack", free, status=2)
+    assert "Use --attack prbcd" in cli(f"{RUN} --inductive --attack", free, status=2)
     assert "made without test labels" in cli(f"{RUN} --hide-test-labels --attack", free, status=2)
 
 
@@ -116,6 +117,10 @@ def test_hiding_the_labels_from_an_attack_that_never_had_them_repeats_no_work(cl
         ("--local-budget 0.5 --attack features", "Use --attack prbcd or meta-pgd"),
         ("--local-budget 0.5 --attack metattack-published", "Use --attack metattack or prbcd"),
         ("--inductive --attack meta-pgd", "Use --attack prbcd"),
+        ("--inductive --attack metattack", "Use --attack prbcd"),
+        ("--inductive --attack metattack-published", "Use --attack prbcd"),
+        ("--inductive --attack nettack", "cannot follow --inductive"),
+        ("--inductive --attack prbcd --budget 1", "cannot follow --inductive"),
         ("--inductive --attack prbcd --model rgsla,feature-first", "rgsla, feature-first cannot classify nodes"),
     ],
 )

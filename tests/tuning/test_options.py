@@ -196,8 +196,6 @@ def test_values_tuned_under_an_attack_belong_to_its_threat_model():
     assert bench.run(seeds=1, local_budget=0.5, **common).params_source.tolist() == ["tuned here (1 trials)"]
     both = bench.run(seeds=1, **common)
     assert both[~both.attack.str.contains("local budget")].params_source.tolist() == ["default"]
-    with pytest.raises(bench.InputError, match="With --inductive, prbcd cannot attack each trial"):
-        bench.tune(trials=1, inductive=True, **common)
 
 
 def test_the_python_functions_refuse_what_they_do_not_take():
