@@ -38,7 +38,7 @@ from bench.study.definition import find_study
 from bench.study.overrides import Overrides, apply_overrides, attack_study, custom_study
 from bench.study.session import Setup
 from bench.study.threat_models import check_inductive
-from bench.tuning.sensitivity import Sweep, by_parameter, sensitivity_study
+from bench.tuning.sensitivity import by_parameter, sensitivity_study
 
 ModelLike = str | Model | type[Model] | type[torch.nn.Module]
 AttackLike = str | Path | Attack | type[Attack]
@@ -276,8 +276,8 @@ def sensitivity(
     Example: `bench.sensitivity("tau", values=[0.5, 1, 2], datasets="cora").groupby("tau").val_accuracy.mean()`
     """
     overrides, setup = _request("sensitivity", _arguments_of_run("sensitivity", options, ("study", "shipped")))
-    sweep = Sweep(_many(param), by_parameter(values), by_parameter(range), points, others)
-    table = workflow.run_studies([sensitivity_study(sweep, overrides)], setup).table
+    study = sensitivity_study(_many(param), by_parameter(values), by_parameter(range), points, others, overrides)
+    table = workflow.run_studies([study], setup).table
     swept = pd.DataFrame(map(json.loads, table.point))
     return table.join(swept.rename(columns=lambda name: f"{name}_swept" if name in table else name))
 

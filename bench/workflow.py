@@ -102,9 +102,8 @@ class _Plan:
             from bench.tuning.sweeps import finished_sweeps, importances
 
             sweeps = finished_sweeps(study, rows)
-            session.store.save_findings(
-                record.run, {"importances": importances(sweeps) if study.kind == "tuning" else []}
-            )
+            if study.kind == "tuning":
+                session.store.save_findings(record.run, {"importances": importances(sweeps)})
             background.start(partial(add_trials, session.out, {sweep.name: sweep.trials for sweep in sweeps}))
         if session.setup.export:
             export(session, study.name, list(rows.fit))

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from bench.attacks.built_ins import DEFAULT
 from bench.attacks.registry import find_attack
 from bench.core.graph import Graph, Split
 from bench.core.terms import EDGES, EVASION, POISONING
 from bench.data.attacked.files import budget
 from bench.data.datasets.published import covers_metattack, published_attack
-from bench.study.attack_entries import DEFAULT, attack_in, name_in
+from bench.study.attack_entries import attack_in, name_in
 from bench.study.budgets import default_attack
 from bench.study.cases import Case
 from bench.study.definition import PAPER_RATES, Study

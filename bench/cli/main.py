@@ -75,10 +75,10 @@ def sensitivity(
     """Sweep parameters. By default those of RGSLA, on Cora at 25%, with 3 seeds."""
     from bench import workflow
     from bench.cli import display
-    from bench.tuning.sensitivity import Sweep, from_texts, sensitivity_study
+    from bench.tuning.sensitivity import from_texts, sensitivity_study
 
-    sweep = Sweep(o.items(param), from_texts(values or (), ","), from_texts(range_ or (), ":"), points, others.lower())
-    study = sensitivity_study(sweep, o.overrides(context.params))
+    given = from_texts(values or (), ","), from_texts(range_ or (), ":")
+    study = sensitivity_study(o.items(param), *given, points, others.lower(), o.overrides(context.params))
     return display.studies(workflow.run_studies([study], o.setup(context)), [study.name])
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from bench.attacks.built_ins import DEFAULT as DEFAULT
 from bench.attacks.built_ins import names_graphs
 from bench.attacks.registry import find_attack
 from bench.core.errors import InputError

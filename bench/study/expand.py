@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from bench.attacks.built_ins import DEFAULT
 from bench.core.errors import InputError
 from bench.core.graph import Graph, Split
 from bench.core.terms import EDGES, EVASION, MAX_SEEDS, PUBLISHED, PUBLISHED_NETTACK
@@ -15,7 +16,7 @@ from bench.data.splits.targets import on_targets, targeted_rate
 from bench.methods.attack import Attack
 from bench.methods.method import Method
 from bench.study import budgets, threat_models
-from bench.study.attack_entries import DEFAULT, attack_in, name_in
+from bench.study.attack_entries import attack_in, name_in
 from bench.study.cases import Case, Cell
 from bench.study.definition import Study
 from bench.study.designs import splits_of

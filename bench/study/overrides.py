@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench.attacks.built_ins import DEFAULT
 from bench.core.errors import InputError, unknown
 from bench.core.terms import PUBLISHED_NETTACK, TARGETS
 from bench.methods.method import Method
 from bench.models.registry import find_model
-from bench.study.attack_entries import DEFAULT, attack_in, name_in, with_values
+from bench.study.attack_entries import attack_in, name_in, with_values
 from bench.study.budgets import default_attack
 from bench.study.definition import PAPER_RATES, Study, VariantSpec, make_study, shipped_studies
 from bench.study.kinds import KINDS
@@ -216,9 +217,8 @@ def custom_study(overrides: Overrides) -> Study:
 
 
 def attack_study(overrides: Overrides) -> Study:
-    """The scenarios that `attack` makes; its models are only targets."""
-    attack = "nettack" if overrides.budgets or overrides.targets else "prbcd" if overrides.inductive else "metattack"
-    study = custom_study(overrides).changed(attacks=[attack], rates=PAPER_RATES[1:], seeds=1)
-    return apply_overrides(
-        [study if overrides.models else study.changed(models=["gcn" if overrides.inductive else "rgsla"])], overrides
-    )[0]
+    """The graphs that `attack` makes; its models are only victims."""
+    models = overrides.models or ["gcn" if overrides.inductive else "rgsla"]
+    study = custom_study(overrides).changed(models=list(models), rates=PAPER_RATES[1:], seeds=1)
+    attack = default_attack(_apply(study, overrides) or study).name
+    return apply_overrides([study.changed(attacks=[attack])], overrides)[0]

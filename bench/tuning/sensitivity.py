@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from bench.core.errors import InputError, unknown
@@ -12,15 +11,7 @@ from bench.study.definition import Study, make_study
 from bench.study.overrides import Overrides, apply_overrides
 
 _MAX_POINTS = 1000
-
-
-@dataclass(frozen=True)
-class Sweep:
-    params: Sequence[str]
-    values: Mapping[str, Sequence[Any]]  # by the parameter's name, which may be "" if only one is swept
-    ranges: Mapping[str, Sequence[Any]]  # the same, each its low and its high
-    points: int | None = None
-    others: str = "kept"
+ByParameter = Mapping[str, Sequence[Any]]  # the name may be "" if only one is swept
 
 
 def from_texts(texts: Sequence[str], separator: str) -> dict[str, list[str]]:
@@ -38,34 +29,41 @@ def by_parameter(given: Any) -> dict[str, list[Any]]:
     return {name: values for name, each in lists.items() if (values := list(each))}
 
 
-def sensitivity_study(sweep: Sweep, overrides: Overrides) -> Study:
+def sensitivity_study(
+    params: Sequence[str],
+    values: ByParameter,
+    ranges: ByParameter,
+    points: int | None,
+    others: str,
+    overrides: Overrides,
+) -> Study:
     if len(overrides.models) > 1:
         raise InputError("sensitivity takes one --model at a time.")
-    if sweep.points is not None and not 2 <= sweep.points <= _MAX_POINTS:
-        raise InputError(f"--points must be from 2 to {_MAX_POINTS}, not {sweep.points}.")
+    if points is not None and not 2 <= points <= _MAX_POINTS:
+        raise InputError(f"--points must be from 2 to {_MAX_POINTS}, not {points}.")
     given = overrides.models[0] if overrides.models else "rgsla"
     model = find_model(given)
-    variant: dict[str, Any] = {"model": given, "others": sweep.others}
-    if [name.lower() for name in sweep.params] == ["all"]:
-        if sweep.values or sweep.ranges:
+    variant: dict[str, Any] = {"model": given, "others": others}
+    if [name.lower() for name in params] == ["all"]:
+        if values or ranges:
             raise InputError("--param all uses the search space; it takes no --values or --range, but --space.")
         vary = [name for name, spec in model.instance.declared().items() if spec.searched]
         if not vary and not overrides.space:
             raise InputError(f"{model.name} declares no search space. Give a parameter low and high, or choices.")
         vary = vary or [key.rpartition(".")[2] for key in overrides.space]
-        variant |= {"vary": vary, "random": sweep.points or 15, "quick": {"random": 3}}
+        variant |= {"vary": vary, "random": points or 15, "quick": {"random": 3}}
         kind, subject, title = "tuning", "all", f"The parameters of {model.name}"
     else:
-        specs = dict(map(model.instance.parameter, sweep.params))
+        specs = dict(map(model.instance.parameter, params))
         if not 1 <= len(specs) <= 2:
-            raise InputError(f"--param takes one name, two names or all, not {', '.join(sweep.params)!r}.")
-        values = _given_values(sweep, specs)
-        variant |= {"vary": list(specs), "values": values, "points": sweep.points or (5 if len(specs) == 2 else None)}
-        if sweep.points:
-            variant["values"] = {name: _respaced(spec, sweep.points) for name, spec in specs.items()} | values
+            raise InputError(f"--param takes one name, two names or all, not {', '.join(params)!r}.")
+        values = _given_values(values, ranges, points, specs)
+        variant |= {"vary": list(specs), "values": values, "points": points or (5 if len(specs) == 2 else None)}
+        if points:
+            variant["values"] = {name: _respaced(spec, points) for name, spec in specs.items()} | dict(values)
         symbols = " and ".join(spec.symbol or name for name, spec in specs.items())
         kind, subject, title = "sweep", "-".join(specs), f"Sensitivity of {model.name} to {symbols}"
-    if sweep.others == "zero":
+    if others == "zero":
         subject, title = f"{subject}-alone", f"{title}, the other regularisers at zero"
     name = f"sensitivity-{model.name}-{subject}"
     fields = {"name": name, "title": title, "kind": kind, "models": [variant], "rates": [0.25], "seeds": 5}
@@ -80,9 +78,11 @@ def _respaced(spec: Param, points: int) -> list[Any]:
     return spec.spaced(float(grid[0]), float(grid[-1]), points)
 
 
-def _given_values(sweep: Sweep, specs: dict[str, Param]) -> dict[str, list[Any]]:
+def _given_values(
+    listed: ByParameter, ranges: ByParameter, points: int | None, specs: dict[str, Param]
+) -> dict[str, list[Any]]:
     values: dict[str, list[Any]] = {}
-    for is_range, given in ((False, sweep.values), (True, sweep.ranges)):
+    for is_range, given in ((False, listed), (True, ranges)):
         for owner, parts in given.items():
             text = (":" if is_range else ",").join(map(str, parts))
             if not owner and len(specs) > 1:
@@ -91,7 +91,7 @@ def _given_values(sweep: Sweep, specs: dict[str, Param]) -> dict[str, list[Any]]
             if name is None:
                 raise unknown("swept parameter", owner, specs)
             parsed = [specs[name].parse(name, part) for part in parts]
-            values[name] = _spaced(specs[name], parsed, sweep.points or 7, text) if is_range else parsed
+            values[name] = _spaced(specs[name], parsed, points or 7, text) if is_range else parsed
     return values
 
 

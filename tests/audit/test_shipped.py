@@ -16,7 +16,6 @@ import pytest
 import bench
 from bench.attacks.registry import ATTACKS
 from bench.audit.audit import Audit
-from bench.audit.renewal import renew
 from bench.data.datasets.catalogue import PAPER_GRAPHS
 from bench.models.registry import MODELS
 from bench.runtime.jobs import AttackJob
@@ -30,6 +29,7 @@ from bench.study.session import Setup, open_session
 from bench.study.shipped import ShippedAudit, shipped_audit
 from bench.study.variants import resolve_variants
 from bench.workflow import run_studies
+from scripts.ship_audits import renew
 from tests.helpers import TINY, model_file, query, results
 
 RESTRICTED = {"local_budget": 0.5, "hide_test_labels": True}
