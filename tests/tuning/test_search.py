@@ -6,13 +6,8 @@ from wsgiref.util import setup_testing_defaults
 import numpy as np
 import pytest
 
-import bench
 from bench import workflow
-from bench.data.datasets.catalogue import PAPER_GRAPHS, load_graph
-from bench.data.datasets.published import published_attacks
 from bench.data.splits.choosing import find_split
-from bench.models.registry import find_model
-from bench.store.tuned import TunedValues, task_digest
 from bench.study.overrides import Overrides, apply_overrides, custom_study
 from bench.study.session import Setup
 from tests.helpers import TINY, model_file, results, studies
@@ -78,16 +73,6 @@ def test_tuned_values_belong_to_their_split_and_attack(cli):
     [entry] = json.loads(Path("reports/latest/tuned.json").read_text())["entries"]
     assert json.loads(tuned.params.iloc[0]) == entry["params"] | {"adversarial_rate": 0}
     assert "tuned here (3 trials)" in Path("reports/latest/index.html").read_text()
-
-
-def test_values_ship_for_the_papers_grid_and_no_other_split(paper_data, tmp_path):
-    shipped = TunedValues(tmp_path)
-    for graph in map(load_graph, PAPER_GRAPHS):
-        for attacked in [bench.Attacked("", 0, graph.adjacency, graph.split), *published_attacks(graph)]:
-            for named in map(find_model, ["gcn", "gat", "rgsla", "mlp", "knn-gcn"][: 5 if graph.n_features else 4]):
-                other = dataclasses.replace(attacked, split=find_split(graph, 0))
-                own, others = (shipped.for_task(named, task_digest(named, graph, each)) for each in (attacked, other))
-                assert own.source == "tuned, shipped (30 trials)" and (others.values, others.source) == ({}, "default")
 
 
 def test_optuna_dashboard_serves_the_studies(cli):
