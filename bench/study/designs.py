@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.attacks.built_ins import DEFAULT
 from bench.core.errors import InputError
 from bench.core.graph import Graph, Split
 from bench.core.hashing import digest
@@ -11,7 +12,6 @@ from bench.core.threat_model import DEFAULT_THREAT_MODEL
 from bench.data.splits.choosing import find_splits, shipped_splits
 from bench.methods.params import Param
 from bench.methods.space import choices_of, value_at
-from bench.study.attack_entries import DEFAULT
 from bench.study.definition import PAPER_RATES, Study
 from bench.study.estimates import check_count
 
