@@ -2,7 +2,9 @@
 
 import argparse
 import tempfile
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,8 +15,8 @@ from bench.core.terms import METRICS
 from bench.store.database import Store
 from bench.store.results import current_results
 
-CASES = {"cora": "gcn,feature-kernel", "polblogs": "rgsla"}
-COUNTS, TRIES = (1, 2, 3, 5, 10), 2000
+CASES = {"cora": ["gcn", "feature-kernel"], "polblogs": ["rgsla"]}
+COUNTS, TRIES = (1, 2, 3, 5, 10), 1000
 _SEEDS_ON_ONE_SPLIT, _SEEDS_ON_EACH = 40, 4
 
 
@@ -32,12 +34,19 @@ def across_splits(rows: pd.DataFrame, count: int, rng: np.random.Generator) -> l
     return [pd.DataFrame(drawn[:, 0] - drawn[:, 1]).rename_axis(SPLITS) for drawn in draws]
 
 
-def fits(out: str, jobs: int | None) -> pd.DataFrame:
-    for dataset, models in CASES.items():
-        options = {"datasets": dataset, "models": models.split(","), "rates": 0.25, "params": "default"}
-        bench.run(**options, seeds=_SEEDS_ON_ONE_SPLIT, out=out, jobs=jobs)
-        bench.run(**options, splits=list(range(10)), seeds=_SEEDS_ON_EACH, out=out, jobs=jobs)
-    with Store(out) as store:
+def fits(dataset: str, out: Path, jobs: int | None) -> pd.DataFrame:
+    """Each fit once for each metric."""
+    options = {
+        "datasets": dataset,
+        "models": CASES[dataset],
+        "rates": 0.25,
+        "params": "default",
+        "out": out,
+        "jobs": jobs,
+    }
+    bench.run(**options, seeds=_SEEDS_ON_ONE_SPLIT)
+    bench.run(**options, splits=list(range(10)), seeds=_SEEDS_ON_EACH)
+    with closing(Store(out / "results.db")) as store:
         [study] = current_results(store).studies
     return pd.concat(replace(study, metric=metric).scored for metric in METRICS)
 
@@ -48,7 +57,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        rows = fits(options.out or scratch, options.jobs)
+        rows = pd.concat(fits(dataset, Path(options.out or scratch, dataset), options.jobs) for dataset in CASES)
     rng, shares = np.random.default_rng(0), {}
     for (dataset, model, metric), own in rows.groupby(["dataset", "model", "metric"]):
         is_random = own.split.str.isdecimal()
