@@ -50,14 +50,14 @@ class Importer:
 
     def __init__(self, original: Callable[[Path], Path]) -> None:
         self.sources: dict[str, Source] = {}
-        self.others = [finder for finder in sys.meta_path if not isinstance(finder, Importer)]
         self._original = original  # of a path in the scratch folder
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name.partition(".")[0] in _LIBRARIES:
             return None
         if name not in self.sources:
-            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in self.others)), None)
+            others = (finder for finder in sys.meta_path if not isinstance(finder, Importer))
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
             if spec is None and any(known.startswith(f"{name}.") for known in self.sources):
                 return ModuleSpec(name, None, is_package=True)  # a folder that this machine lacks
             if not spec or not str(spec.origin).endswith(".py") or is_installed(file := Path(str(spec.origin))):

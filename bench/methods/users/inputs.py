@@ -127,7 +127,7 @@ def _absolute(given: Any) -> Path:
     return Path(os.path.normpath(Path.cwd() / os.fsdecode(given)))
 
 
-observers: list[Observer] = []  # the last one is at work
+observers: list[Observer] = []  # the first one is at work
 _EVENTS = {
     "open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "shutil.rmtree", "sqlite3.connect", "tempfile.mkdtemp",
     "tempfile.mkstemp",
@@ -136,11 +136,11 @@ _EVENTS = {
 
 def audit_hook(event: str, args: tuple) -> None:
     if observers and event in _EVENTS:
-        observers[-1].notice(event, args)
+        observers[0].notice(event, args)
 
 
 class ObservedEnviron(os._Environ):
     def __getitem__(self, name: str) -> str:
         if observers:
-            observers[-1].notice("getenv", (name, sys._getframe(1)))
+            observers[0].notice("getenv", (name, sys._getframe(1)))
         return super().__getitem__(name)

@@ -6,6 +6,7 @@ The user's modules are run anew each time. Unlike a fork, that works on every sy
 import builtins
 import contextlib
 import gc
+import logging
 import os
 import random
 import sys
@@ -39,6 +40,11 @@ _SWITCHES: Any = [
     (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     (np.geterr, lambda settings: np.seterr(**settings)),
 ]
+_GENERATORS: Any = [
+    (random.getstate, random.setstate, random.seed),
+    (np.random.get_state, np.random.set_state, np.random.seed),
+    (torch.get_rng_state, torch.set_rng_state, torch.default_generator.manual_seed),
+]
 _OFTEN_PATCHED = [builtins, np, torch, torch.Tensor, torch.nn, torch.nn.functional, torch.nn.init]
 _OFTEN_PATCHED += [value for value in vars(torch.nn).values() if isinstance(value, type)]
 
@@ -49,7 +55,7 @@ class Code(Protocol):
     def run(self, importer: Importer) -> type: ...
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     home: Path  # the user's working folder
     inputs: Inputs
@@ -58,7 +64,7 @@ class Run:
 
 
 _bytes_after_collecting = 0
-_runs: list[Run] = []
+_runs: list[Run] = []  # the innermost first
 _codes: WeakKeyDictionary[type, Code] = WeakKeyDictionary()
 
 
@@ -68,7 +74,7 @@ def isolated(home: Path | None = None, supplied: Mapping[str, bytes | None] | No
     with ONE_JOB, ExitStack() as stack:
         _install_hooks()
         _collect_garbage()
-        outer = _runs[-1] if _runs else None
+        outer = _runs[0] if _runs else None
         home = outer.home if outer else home if home and home.is_dir() else Path.cwd()
         inputs = outer.inputs if outer else Inputs(supplied or {})
         stack.callback(observers.extend, observers[:])  # an outer run does not watch this one's setting up
@@ -78,25 +84,25 @@ def isolated(home: Path | None = None, supplied: Mapping[str, bytes | None] | No
         stack.enter_context(contextlib.chdir(scratch.folder))
         observer = Observer(scratch, inputs, stack)
         run = Run(home, inputs, Importer(scratch.original))
-        stack.enter_context(_restoring_process(observer))
-        stack.enter_context(patch.object(sys, "meta_path", [run.importer, *run.importer.others]))
+        for restoring in (_restoring_modules(observer), _restoring_libraries(), _restoring_settings()):
+            stack.enter_context(restoring)
         _supply(inputs.supplied, scratch)
-        _runs.append(run), observers.append(observer)
-        stack.callback(lambda: (_runs.pop(), observers.pop()))
+        for stacked, value in ((sys.meta_path, run.importer), (_runs, run), (observers, observer)):
+            stacked.insert(0, value)  # type: ignore[arg-type]
+            stack.callback(stacked.remove, value)
         yield run
 
 
 def load(code: Code) -> type:
     """The class, run anew for this `isolated` block. Its import sees the same random numbers each time."""
-    run = _runs[-1]
+    run = _runs[0]
     if code not in run.classes:
         _forget_users_modules()
-        states = random.getstate(), np.random.get_state(), torch.get_rng_state()
-        random.seed(0), np.random.seed(0), torch.default_generator.manual_seed(0)
-        try:
+        with ExitStack() as stack:
+            for get, put, seed in _GENERATORS:
+                stack.callback(put, get())
+                seed(0)
             run.classes[code] = code.run(run.importer)
-        finally:
-            random.setstate(states[0]), np.random.set_state(states[1]), torch.set_rng_state(states[2])
     if not is_library(run.classes[code].__module__):
         _codes[run.classes[code]] = code
     return run.classes[code]
@@ -151,25 +157,50 @@ def _forget_users_modules() -> dict[str, ModuleType]:
 
 
 @contextmanager
-def _restoring_process(observer: Observer) -> Iterator[None]:
-    modules, environment = _forget_users_modules() | {"__main__": sys.modules["__main__"]}, dict(os.environ)
-    switches, libraries = [get() for get, _ in _SWITCHES], [dict(vars(each)) for each in _OFTEN_PATCHED]
+def _restoring_modules(observer: Observer) -> Iterator[None]:
+    modules, path = _forget_users_modules() | {"__main__": sys.modules["__main__"]}, sys.path[:]
     try:
-        with patch.multiple(sys, path=sys.path[:], argv=sys.argv[:], stdout=sys.stdout, stderr=sys.stderr):
-            yield
+        yield
     finally:
-        for library, before in zip(_OFTEN_PATCHED, libraries, strict=True):
-            for name in [name for name, value in vars(library).items() if value is not before.get(name)]:
-                value = vars(library)[name]
-                if callable(value) and not is_library(getattr(value, "__module__", None)):
-                    setattr(library, name, before[name]) if name in before else delattr(library, name)
         for module in _forget_users_modules().values():
             if (file := Path(vars(module).get("__file__") or "")) in observer.temporary:
                 file.unlink(missing_ok=True)  # PyG writes one for each of the user's layers, and leaves it
         sys.modules.update(modules)
+        sys.path[:] = path + [entry for entry in sys.path if entry not in path and is_installed(entry)]
+
+
+@contextmanager
+def _restoring_libraries() -> Iterator[None]:
+    """Takes out the user's functions only, since libraries patch each other too."""
+    libraries = [(library, dict(vars(library))) for library in _OFTEN_PATCHED]
+    try:
+        yield
+    finally:
+        for library, before in libraries:
+            for name, value in [item for item in vars(library).items() if item[1] is not before.get(item[0])]:
+                if callable(value) and not is_library(getattr(value, "__module__", None)):
+                    setattr(library, name, before[name]) if name in before else delattr(library, name)
+
+
+@contextmanager
+def _restoring_settings() -> Iterator[None]:
+    environment, switches, handlers = dict(os.environ), [get() for get, _ in _SWITCHES], _log_handlers()
+    try:
+        with patch.multiple(sys, argv=sys.argv[:], stdout=sys.stdout, stderr=sys.stderr):
+            yield
+    finally:
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ.update(environment)
         for (get, put), value in zip(_SWITCHES, switches, strict=True):
             if get() != value:
                 put(value)
+        for logger, handler in _log_handlers() - handlers:  # or each fit would open one more file
+            if not is_library(logger.name):
+                logger.removeHandler(handler)
+                handler.close()
+
+
+def _log_handlers() -> set[tuple[Any, logging.Handler]]:
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    return {(logger, handler) for logger in loggers for handler in getattr(logger, "handlers", ())}

@@ -148,6 +148,14 @@ def test_a_class_from_a_notebook_changes_with_any_value_that_it_uses(old, new, c
     assert first == again != changed
 
 
+@pytest.mark.parametrize("file", ["models", "other"])
+def test_a_package_may_hold_a_module_of_its_own_name(file, graph):
+    source = model_source("ANSWER", "from models.layers import ANSWER")
+    write({f"twin/models/{name}.py": source for name in ("models", "other")})
+    write({"twin/models/__init__.py": "", "twin/models/layers.py": "ANSWER = 2"})
+    assert bench.fit(f"twin/models/{file}.py:Mine", graph).scores[0] == 2
+
+
 @pytest.mark.slow
 def test_packages_scripts_and_own_pyg_layers_reach_a_worker(cli, monkeypatch):
     layer = """

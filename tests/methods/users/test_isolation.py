@@ -76,6 +76,14 @@ def test_a_whole_module_can_be_saved_and_loaded(monkeypatch, graph):
     assert [bench.fit(each, graph).scores[0] for each in ("importable/net.py:Mine", module.Mine)] == [2, 2]
 
 
+def test_a_log_that_is_opened_on_import_gets_each_line_once(graph, tmp_path):
+    head = f"import logging\nLOG = logging.getLogger('mine')\nLOG.addHandler(logging.FileHandler({str(tmp_path / 'log')!r}))"
+    write({"net.py": model_source("0", head, "LOG.error(task.seed)")})
+    for seed in (1, 2):
+        bench.fit("net.py:Mine", graph, seed=seed)
+    assert Path("log").read_text().split() == ["1", "2"]
+
+
 def test_what_a_file_draws_when_it_is_imported_is_the_same_for_every_fit(graph):
     write({"net.py": model_source("DRAWN", "DRAWN = np.random.randint(3, size=150)")})
     first, second = (bench.fit("net.py:Mine", graph, seed=seed).scores for seed in (0, 1))
