@@ -83,10 +83,14 @@ def construct(module: type, params: Mapping[str, Any], task: Task) -> Any:
         instance = module(**arguments)
     except MissingOption as error:
         raise missing_options(module, params, error) from None
-    reset = getattr(instance, "reset_parameters", None)  # authors' scripts call it before each run
-    if callable(reset) and not any(map(is_required, inspect.signature(reset).parameters.values())):
-        reset()
+    call_if_it_has(instance, "reset_parameters")  # authors' scripts call it before each run
     return instance.to(task.device) if isinstance(instance, nn.Module) else instance
+
+
+def call_if_it_has(instance: Any, name: str) -> None:
+    method = getattr(instance, name, None)
+    if inspect.ismethod(method) and not any(map(is_required, inspect.signature(method).parameters.values())):
+        method()
 
 
 def takes_node_count(module: type, params: Mapping[str, Any]) -> bool:
@@ -102,20 +106,18 @@ def missing_options(module: type, params: Mapping[str, Any], error: MissingOptio
 
 def _missing_arguments(module: type, names: Sequence[str]) -> InputError:
     owner, arguments = module.__name__, inspect.signature(module).parameters
-    examples = {name: _example(name, arguments[name].annotation if name in arguments else "") for name in names}
+    examples = {name: _example(name, arguments.get(name)) for name in names}
     sizes = _sizes_among(arguments)
     if code := [name for name in names if examples[name] == "..."]:
-        own = {size: name for name, size in sizes.items()}
-        taken = {"features": "in_channels", "classes": "out_channels"} | own
-        passed = {name: name for name in (*sizes, *(each for each in arguments if each in HOLDERS))}
-        passed |= {name: "..." if name in code else name for name in names}
-        settable = [f"{name}={examples[name]}" for name in names if name not in code]
-        holders = [name for name in passed if name in HOLDERS]
+        supplied = [
+            name for name, each in arguments.items() if name in sizes or (is_required(each) and name not in names)
+        ]
+        taken = [*supplied, *(f"{name}={examples[name]}" for name in names if name not in code)]
+        passed = (f"{name}={'...' if name in code else name}" for name in (*supplied, *names))
         return InputError(
-            f"{owner} takes code for {', '.join(code)}, which --set cannot give. Build it in a subclass:\n\n"
-            f"class My{owner}({owner}):\n"
-            f"    def __init__(self, {', '.join([*taken.values(), *holders, *settable])}):\n"
-            f"        super().__init__({', '.join(f'{name}={value}' for name, value in passed.items())})"
+            f"{owner} takes code for {', '.join(code)}, which --set cannot give. Build it in a subclass, which may "
+            f"also take nfeat and nclass:\n\nclass My{owner}({owner}):\n"
+            f"    def __init__(self, {', '.join(taken)}):\n        super().__init__({', '.join(passed)})"
         )
     settings = ",".join(f"{owner}.{name}={example}" for name, example in examples.items())
     message = f"{owner} has no default for {', '.join(names)}. Give values, as in --set {settings}."
@@ -168,12 +170,12 @@ def is_plain(default: object) -> bool:
     return isinstance(default, bool | int | float | str)
 
 
-def _example(name: str, annotation: object) -> str:
+def _example(name: str, argument: _Parameter | None) -> str:
     """A value that fits the annotation, or else the name; "..." if it needs a module or a function."""
-    kind = "" if annotation is _Parameter.empty else inspect.formatannotation(annotation).lower()
+    kind = inspect.formatannotation(argument.annotation).lower() if argument else ""
     by_kind = {"callable|module": "...", "list|tuple|sequence": "[16]", "bool": "True", "str": "TEXT"}
     by_name = {_CODE: "...", "drop": "0.5", "layer": "2", "head": "8", "alpha|rate|ratio|thresh|lam": "0.1"}
-    if kind in ("int", "'int'", "float", "'float'"):
+    if not argument or kind.strip("'") in ("int", "float"):  # an option never holds code
         del by_name[_CODE]
     found = [example for pattern, example in by_kind.items() if re.search(pattern, kind)]
     found += [example for pattern, example in by_name.items() if re.search(pattern, name.lower())]

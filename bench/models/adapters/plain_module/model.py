@@ -17,7 +17,7 @@ from bench.methods.neural import Neural, Predictor
 from bench.methods.params import param, redefault
 from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module import messages, own_fit
-from bench.models.adapters.plain_module.constructor import construct, takes_node_count
+from bench.models.adapters.plain_module.constructor import call_if_it_has, construct, takes_node_count
 from bench.models.adapters.plain_module.inputs import ADJACENCIES
 from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.parameters import decoded, own_parameters, parameters_of
@@ -61,6 +61,12 @@ class ModuleModel(Neural):
         return self.as_network(self.untrained(self.module, task, random), task, form)
 
     def untrained(self, cls: type, task: Task, random: RandomStream | None = None) -> Any:
+        instance = self._constructed(cls, task, random)
+        if own_fit.has_fit(cls):
+            call_if_it_has(instance, "initialize")  # DeepRobust's classes leave that to their fit
+        return instance
+
+    def _constructed(self, cls: type, task: Task, random: RandomStream | None = None) -> Any:
         if self.has_own_loop and not random:
             torch.manual_seed(task.seed)  # as its authors' script does, so that both give the same
         else:
@@ -77,7 +83,7 @@ class ModuleModel(Neural):
     def by_own_fit(self, cls: type, task: Task) -> Any:
         keywords, changed = [each.name for each in own_fit.fit_keywords(cls)], self.changed_params
         options = decoded({name: changed[name] for name in keywords if name in changed}, self.declared())
-        own_fit.train(instance := self.untrained(cls, task), task, options)
+        own_fit.train(instance := self._constructed(cls, task), task, options)
         return instance
 
     def _scores(self, instance: Any, task: Task) -> np.ndarray:
