@@ -27,7 +27,14 @@ from bench.data.io.pyg import from_pyg
 from bench.data.raw import ReadOptions
 from bench.data.splits.choosing import find_split
 from bench.methods.attack import Attack
-from bench.methods.calling import predictions_of, scores_on_other_edges, seeded
+from bench.methods.calling import (
+    check_split_is_named,
+    faithful_module,
+    predictions_of,
+    refuse_poisoning,
+    scores_on_other_edges,
+    seeded,
+)
 from bench.methods.model import Fit, Model
 from bench.methods.users.isolation import isolated
 from bench.methods.users.pickled import with_original_classes
@@ -167,6 +174,9 @@ def fit(
     inductive = inductive or bool(attacked and attacked.threat_model.inductive)
     if inductive:
         check_inductive([method])
+    check_split_is_named(method.instance, split is not None or attacked is not None)
+    if attacked and attacked.stage != EVASION:
+        refuse_poisoning(method.instance, graph, attacked)
     task = _training_task(graph.snapshot(), attacked, split, seed, device, inductive)
     with isolated() if method.own_code else nullcontext():
         result = single_threaded(_fit, method.loader(), task, attacked)
@@ -178,11 +188,11 @@ def fit(
 def _fit(load_model: Callable[[], Model], task: Task, attacked: Attacked | None) -> Fit:
     task = seeded(model := load_model(), task)
     predictions_of(result := model.fit(task), task)
-    if isinstance(result.module, Network):  # so that it can be called with the graph's own features
-        result.module.feature_scale = task.feature_scale
-    if attacked and attacked.stage == EVASION and model.uses_edges:
-        result = _on_attacked_edges(model, task, result, attacked)
-    return dataclasses.replace(result, feature_scale=task.feature_scale)
+    is_evaded = bool(attacked and attacked.stage == EVASION and model.uses_edges)
+    final = _on_attacked_edges(model, task, result, attacked) if attacked and is_evaded else result
+    if isinstance(module := faithful_module(model, task, result, is_evaded), Network):
+        module.feature_scale = task.feature_scale  # so that it can be called with the graph's own features
+    return dataclasses.replace(final, module=module, feature_scale=task.feature_scale)
 
 
 def _training_task(

@@ -46,7 +46,7 @@ def test_the_examples_run(cli, page, out, fits):
 @pytest.mark.slow
 def test_a_new_defense_gets_from_tuning_to_a_table_that_compiles(cli):
     follow("own-defense.md", cli)
-    assert results("nets").status.tolist() == ["ok"] * 2
+    assert results("nets").status.tolist() == ["ok"] * 2 and results("views").status.tolist() == ["ok"]
     mine = results("paper").query("model == 'Mine'")
     assert set(mine.query("study == 'custom'").params_source) == {"tuned here (4 trials)"}
     assert {"adaptive-Mine", "meta-pgd-Mine"} <= set(mine.attack) and mine.query("rate == 0").test_accuracy.min() > 0.3

@@ -11,6 +11,7 @@ from bench.analysis.break_even import BreakEven, break_even
 from bench.analysis.robustness import EITHER_STAGE, best_edge_free, picks, rauc, worst_case
 from bench.analysis.self_checks import GRADIENT, IGNORES_EDGES, SanityWarning, sanity_warnings
 from bench.core.terms import EVASION, OWN_NETWORK, PICKING_SEED, POISONING, SURROGATE
+from bench.store.outcomes import NOT_APPLICABLE
 
 # How the attacks at one stage reached a model, from the best way to the worst.
 DIRECTLY = "directly"
@@ -18,6 +19,7 @@ BY_SEARCH = "by a search on its predictions"
 THROUGH_SURROGATE = "through a surrogate"
 NOT_DIRECTLY = "not directly"
 BY_TRANSFER = "by transfer only"
+NOT_AT_ALL = "n/a"
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,13 @@ class LeaderboardRow:
     is_baseline: bool  # whether it is the edge-free baseline that is best on validation
     standard: pd.DataFrame  # its result rows under the standard attack, and on the clean graph
     worst: dict[str, pd.DataFrame]  # by stage, and for EITHER_STAGE: its result rows on its worst graph at each budget
-    attacked: dict[str, str]  # by stage, where it has results: how the attacks reached it
+    attacked: dict[str, str]  # by stage, where it has results or is n/a: how the attacks reached it
     warnings: list[SanityWarning]
     rauc: float
     complete: bool
     break_even: BreakEven | None
     unaimed_rates: list[float]  # the low rates, at which no poisoning was aimed at it although some was at the others
+    trains_on_validation: bool = False
 
     def standard_at(self, rate: float) -> pd.DataFrame:
         return self.standard[self.standard.rate == rate]
@@ -41,7 +44,10 @@ class LeaderboardRow:
         return self.worst[stage][self.worst[stage].rate == rate]
 
     def is_ranked(self, stage: str = EITHER_STAGE) -> bool:
-        """Whether its worst case can be compared with the others', because the attacks went through it directly."""
+        """Whether its worst case can be compared with the others'."""
+        return self.was_attacked_directly(stage) and not self.trains_on_validation
+
+    def was_attacked_directly(self, stage: str = EITHER_STAGE) -> bool:
         if stage != EITHER_STAGE:
             return self.edge_free or self.attacked.get(stage) == DIRECTLY
         # No attack could evade a model that ignores the edges at test time, so its poisoning decides.
@@ -70,6 +76,9 @@ def leaderboard(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict
             stage: _how_attacked(own, variants[label].get("access"), aimed, warnings, stage)
             for stage in stages_of(own[own.score.notna()])
         }
+        for stage, at_stage in own[own.rate > 0].groupby("stage"):
+            if (at_stage.status == NOT_APPLICABLE).all():  # without this stage, its worst case would flatter it
+                attacked[str(stage)] = NOT_AT_ALL
         row = LeaderboardRow(
             label=label,
             edge_free=not uses_edges,
@@ -84,6 +93,7 @@ def leaderboard(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict
             unaimed_rates=sorted(
                 set(own.rate[(own.rate > 0) & (own.rate < _lowest_aimed_rate(own, aimed, POISONING))])
             ),
+            trains_on_validation=bool(np.any(own.get("trains_on_validation", False))),
         )
         board.append(row)
     return board

@@ -32,7 +32,7 @@ _THREAT, _WHERE, _READ = "Threat model", "Where and how", "Reading your own grap
 Texts = list[str] | None
 
 Dataset = Annotated[Texts, option("Names or paths. Lists are comma-separated everywhere.", "LIST")]
-Model = Annotated[Texts, option("Names, file.py:Class or package.module:Class.", "LIST")]
+Model = Annotated[Texts, option("Names, file.py:Class, package.module:Class or command.toml.", "LIST")]
 Attack = Annotated[Texts, option("Names, file.py:Class, or files of attacked graphs. `list` shows the names.", "LIST")]
 Rate = Annotated[Texts, option("Shares of the edges to flip: 0.25 or 25%.", "LIST")]
 Budget = Annotated[Texts, option("For a targeted attack, in place of --rate: flips for each target.", "LIST")]

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from bench.core.errors import InputError
-from bench.core.graph import Graph
+from bench.core.errors import InputError, NotApplicable
+from bench.core.graph import Attacked, Graph
 from bench.core.task import Task
 from bench.core.terms import OWN_NETWORK, SURROGATE
 from bench.methods.model import Cost, Fit, Model
@@ -122,6 +122,19 @@ def predictor_of(model: Model, task: Task, fit: Fit) -> Predictor | None:
         predictor = dataclasses.replace(predictor, defended=model.defended(task))  # type: ignore[attr-defined]
     with torch.no_grad():
         return predictor if are_same_scores(predictor(Edges.of(task.adjacency, task.device)), fit.scores) else None
+
+
+def refuse_poisoning(model: Model, graph: Graph, attacked: Attacked) -> None:
+    if model.is_pretrained and (attacked.features is not None or (attacked.adjacency != graph.adjacency).nnz):
+        raise NotApplicable("its weights are given, so no training can be poisoned. Evade it with prbcd")
+
+
+def check_split_is_named(model: Model, is_named: bool) -> None:
+    if model.is_pretrained and not is_named:
+        raise InputError(
+            "Saved weights need the one split that they were trained on, or its training nodes would be scored. "
+            "Name it, as in --split split.json or --split own."
+        )
 
 
 def faithful_module(model: Model, task: Task, fit: Fit, is_evaded: bool = False) -> Any:

@@ -18,6 +18,7 @@ from bench.methods.calling import (
     as_array,
     predictions_of,
     probabilities_of,
+    refuse_poisoning,
     scores_on_other_edges,
     seeded,
 )
@@ -43,6 +44,7 @@ def run_fit(
 
     def work() -> FitResult:
         start, model = time.perf_counter(), load_model()
+        refuse_poisoning(model, graph, attacked)
         task = seeded(model, _task(graph, attacked, attacked.adjacency, seed, device))
         fit = model.fit(task)
         seconds = time.perf_counter() - start

@@ -14,6 +14,7 @@ from bench.data.datasets import published
 from bench.data.splits.choosing import find_split
 from bench.data.splits.targets import on_targets, targeted_rate
 from bench.methods.attack import Attack
+from bench.methods.calling import check_split_is_named
 from bench.methods.method import Method
 from bench.study import budgets, threat_models
 from bench.study.attack_entries import attack_in, name_in
@@ -124,6 +125,8 @@ def _check(session: Session, study: Study, case: Case, variants: Sequence[Varian
         session.messages.say(f"{case.name} is not targeted, so all test nodes are scored. See --budget.")
     for warning in (*case.split.warnings, *(case.given.warnings if case.given else ())):
         session.messages.say(f"Warning: {warning}")
+    for model in (variant.model.instance for variant in variants if variant.model.instance.is_pretrained):
+        check_split_is_named(model, bool(study.splits) and len(splits_of(study, case.graph)) == 1)
     if case.threat_model.inductive:
         threat_models.check_inductive(variant.model for variant in variants)
         if text := threat_models.small_training_graph(case.graph, case.split):

@@ -9,14 +9,15 @@ import pandas as pd
 import pytest
 
 from bench.analysis.comparisons import compare
+from bench.analysis.leaderboard import leaderboard
 from bench.analysis.self_checks import BEATEN, NARROWLY_BEATEN
-from bench.core.terms import EVASION, OWN_NETWORK, PICKING_SEED, POISONING
+from bench.core.terms import EVASION, OWN_NETWORK, PICKING_SEED, POISONING, SURROGATE
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 from bench.report.sections.audit.attackers import find_attackers
 from bench.report.sections.audit.break_even import break_even_cell, break_even_table, break_even_text
 from bench.report.sections.audit.by_budget import causes_table
 from bench.report.sections.audit.findings import most_robust_text, warning_texts
-from bench.report.sections.audit.leaderboard import leaderboard_table
+from bench.report.sections.audit.leaderboard import leaderboard_table, self_checks_text
 from bench.store.outcomes import pack
 
 RATES = (0, 0.05, 0.15)
@@ -105,7 +106,7 @@ def test_the_answer_names_its_ties_and_never_a_model_that_was_not_attacked():
     said = break_even_text("g", [attacker], users_models=["b", "secret"])
     assert "knows the model and the test labels" in said
     assert "a stays longest ahead of the edge-free baseline (mlp, 70.0%): its break-even budget is 8.3% of" in said
-    assert "That of b is 2.5% of" in said and "That of secret is beyond 15%, not ranked" in said
+    assert "That of b is 2.5% of" in said and "secret is not ranked" in said and "beyond 15%" not in said
     assert "The others break even at 2.5% for b" in break_even_text("g", [attacker], users_models=())
 
 
@@ -210,3 +211,23 @@ def test_the_worst_case_has_one_meaning(seed):
     for rate in RATES:
         beats_clearly = compare(row.worst_at(rate), attacker.board[0].standard_at(rate)).low > 0
         assert beats_clearly == (rate < row.break_even.interval[0] - 1e-9)
+
+
+def test_a_model_that_an_attack_did_not_go_through_is_neither_ranked_nor_said_to_pass():
+    curves = {label: [0.9, 0.85, 0.8] for label in ("direct", "wrapped", "saved", "peeking")}
+    fits, attacks = [], []
+    for label, curve in curves.items():
+        fits += [fit(label, "standard", POISONING, 0, seed, curve[0]) for seed in range(2)]
+        for stage in (POISONING, EVASION):
+            attacks.append(entry(f"{stage}-{label}", stage, label))
+            absent = {"score": math.nan, "test_accuracy": math.nan, "status": "n/a"}
+            for rate, score in zip(RATES[1:], curve[1:], strict=True):
+                scored = [fit(label, f"{stage}-{label}", stage, rate, seed, score) for seed in range(2)]
+                fits += [each | absent for each in scored] if (label, stage) == ("saved", POISONING) else scored
+    rows = pd.DataFrame(fits).assign(trains_on_validation=lambda rows: rows.variant == "peeking")
+    variants = {
+        label: {"edge_free": False, "access": SURROGATE if label == "wrapped" else OWN_NETWORK} for label in curves
+    }
+    board = leaderboard(rows, variants, attacks)
+    assert [row.label for row in board if row.is_ranked()] == ["direct"]
+    assert [row.label for row in board if self_checks_text(row) == "passed"] == ["direct", "peeking"]

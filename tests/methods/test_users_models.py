@@ -66,3 +66,22 @@ def test_a_scale_may_pass_one_by_rounding_alone(graph):
     assert bench.Defended(1.0000002).apply(graph.adjacency).max() == 1
     with pytest.raises(ValueError, match="between 0 and 1"):
         bench.Defended(1.01).apply(graph.adjacency)
+
+
+class Pruning(bench.GCN):
+    def fit(self, task):
+        return super().fit(task.keep_edges(task.edges.sum(0) % 2 == 0))
+
+
+class Described(Pruning):
+    def defended(self, task):
+        return bench.Defended(lambda i, j: (i + j) % 2 == 0)
+
+
+def test_a_fits_module_gives_its_scores_or_refuses(graph):
+    fit = bench.fit(Described(epochs=5), graph)
+    np.testing.assert_allclose(fit.module(graph.features, graph.adjacency).detach(), fit.scores, atol=1e-4)
+    module = bench.fit(Pruning(epochs=5), graph).module
+    assert module.conv1.weight.shape == (60, 16)
+    with pytest.raises(bench.InputError, match="defended"):
+        module(graph.features, graph.adjacency)

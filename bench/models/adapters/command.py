@@ -20,6 +20,7 @@ from bench.core.errors import InputError, reading, unknown
 from bench.core.graph import Graph
 from bench.core.hashing import digest
 from bench.core.task import Task
+from bench.core.terms import TRANSFER_ONLY
 from bench.methods.method import Method
 from bench.methods.model import Fit, Model
 from bench.methods.params import param
@@ -66,7 +67,7 @@ class Command(Model):
             raise RuntimeError(f"The command {problem or 'wrote no {predictions}'}. Its output ends:\n{last_lines}")
 
     def remarks(self, graph: Graph) -> dict[str, str]:
-        return {"transferred attacks only": "is a command, so it meets transferred attacks only, and may fall further"}
+        return {TRANSFER_ONLY: "is a command, so it meets transferred attacks only, and may fall further"}
 
 
 def _save(task: Task, path: Path) -> None:

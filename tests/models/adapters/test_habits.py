@@ -258,3 +258,23 @@ def test_unusable_weights_are_refused_before_any_work(content, message, graph):
         torch.save(content, "best.pt")
     with pytest.raises(bench.InputError, match=message):
         model_of("Plain", state_dict="best.pt").remarks(graph)
+
+
+def test_saved_weights_need_their_split_and_are_not_applicable_under_poisoning(cli, task):
+    torch.save(model_of("Plain").fit(task).module.state_dict(), "best.pt")
+    line = f"run --dataset {TINY} --attack dice --rate 0,10% --seeds 1 --model habits.py:Plain --set state_dict=best.pt"
+    assert "--split" in cli(line, status=2)
+    cli(f"{line} --split 0")
+    assert results().status.fillna("n/a").tolist() == ["ok", "n/a"]
+
+
+@pytest.mark.parametrize(
+    "weight", ["nn.Linear(nfeat, hidden).weight", "nn.Parameter(torch.FloatTensor(nfeat, hidden))"]
+)
+def test_a_module_too_large_to_try_is_costed_without_being_built(weight, graph):
+    Path("habits.py").write_text(
+        f"{HABITS}\nclass Wide(Plain):\n    def __init__(self, nfeat, nclass, hidden=16):\n"
+        f"        super().__init__(nfeat, nclass)\n        self.wide = {weight}\n        assert self.wide.is_meta\n"
+    )
+    model = model_of("Wide", hidden=10**7)
+    assert model.cost(graph).bytes > 4 * 60 * 10**7 and not model.remarks(graph)

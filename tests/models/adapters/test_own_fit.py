@@ -165,3 +165,13 @@ def test_deeprobusts_class_by_name_is_trained_as_its_adapter_trains_it(task):
     for model in (by_name, adapter):
         evaded = scores_on_other_edges(model, task, model.fit(task))(other.adjacency)
         np.testing.assert_allclose(evaded, expected, atol=1e-4)
+
+
+def test_its_own_epochs_enter_its_cost(graph):
+    short, long = (model_of("Pruning", train_iters=epochs).cost(graph).seconds for epochs in (10, 1000))
+    assert long == pytest.approx(100 * short)
+
+
+def test_an_option_that_only_its_fit_reads_is_asked_for_before_any_work(graph):
+    with pytest.raises(bench.InputError, match=r"--set Pruning\.threshold="):
+        find_model("model.py:Pruning").instance.cost(graph)

@@ -36,6 +36,7 @@ class Given:
     weights: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # of each edge_index
     has_edge_weight: bool = False
     has_matrix: bool = False
+    has_torch_sparse: bool = False
 
 
 class Inputs:
@@ -83,6 +84,7 @@ class Inputs:
         if importlib.util.find_spec("torch_sparse"):
             from torch_sparse import SparseTensor
 
+            self._given.has_torch_sparse = True
             return SparseTensor.from_edge_index(_entries(matrix), matrix.values.clone(), matrix.shape, is_sorted=True)
         self._given.twins.append(twins := Twins.of(_sparse_tensor(matrix), matrix))
         return twins.tensor

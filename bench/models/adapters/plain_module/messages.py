@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench.core.errors import InputError
+from bench.core.terms import TRANSFER_ONLY
 from bench.methods.users.imports import is_library
 from bench.models.adapters.plain_module import own_fit
-from bench.models.adapters.plain_module.constructor import missing_options
+from bench.models.adapters.plain_module.constructor import UNSET, missing_options
 from bench.models.adapters.plain_module.inputs import ADJACENCIES
 from bench.models.adapters.plain_module.options import MissingOption
 from bench.models.adapters.plain_module.signature import DENSE, HOOK, SPARSE, example_hook
@@ -33,7 +34,7 @@ def remarks(model: "ModuleModel", trial: Trial) -> dict[str, str]:
         matrix = ADJACENCIES[model.matrix_kind]
         found["kind of adjacency"] = f"gets {matrix} as a {trial.form}, which its parameter adjacency sets"
     if not trial.form:
-        found["transferred attacks only"] = (
+        found["no forward_args" if model.predicts_on_a_graph else TRANSFER_ONLY] = (
             f"has no method {HOOK}, so no attack goes through its network and it may fall further"
         )
     elif trial.ignores_edges and model.uses_edges:
@@ -75,6 +76,8 @@ def check_own_fit(model: "ModuleModel", own_parameters: Collection[str]) -> None
     elif not (own_fit.can_predict(cls) or own_fit.takes_pyg_data(cls) or hasattr(cls, HOOK)):
         problem = f"{name} has a fit, but no predict() that can be called. {shared} To keep its fit, add one"
         raise _with_subclass(cls, problem, own_fit.example_methods(cls))
+    elif unset := [each for each in own_parameters if model.params.get(each) == UNSET]:  # no trial runs its fit
+        raise missing_options(cls, model.params, MissingOption(name=unset[0]))
     elif unused := [
         each for each in _OF_THE_SHARED_LOOP if each in model.changed_params and each not in own_parameters
     ]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from bench.core.errors import InputError
 from bench.core.graph import Graph
 from bench.core.task import Task
 from bench.methods.model import Cost, Fit
-from bench.methods.neural import Neural, Predictor
+from bench.methods.neural import Neural, Predictor, network_cost
 from bench.methods.params import param, redefault
 from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module import messages, own_fit
@@ -23,7 +22,7 @@ from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.parameters import decoded, own_parameters, parameters_of
 from bench.models.adapters.plain_module.signature import DENSE, HOOK, NO_GRAPH, forms_of
 from bench.models.adapters.plain_module.trained import Trained, load_weights
-from bench.models.adapters.plain_module.trial import Trial, sizes_of, small_task, stand_in, try_module
+from bench.models.adapters.plain_module.trial import Trial, count_parameters, sizes_of, small_task, stand_in, try_module
 from bench.models.gcn import GCN
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
@@ -31,6 +30,8 @@ from bench.nn.network import Network
 from bench.nn.random_stream import RandomStream
 
 _MOST_NODES_DENSE = 5000  # in a trial
+_MOST_PARAMETERS_TRIED = 30_000_000  # a larger module is built only once the memory is known to suffice
+_EPOCHS = ("train_iters", "n_epochs", "num_epochs", "max_epochs", "max_epoch", "max_iter")  # in a fit of its own
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class ModuleModel(Neural):
 
     version = 3
     module: ClassVar[Any]  # the user's class
+    trials: ClassVar[dict[tuple, Any]]  # kept with the class, so that they go when it does
 
     lr: float = redefault(GCN, "lr", 0.01)
     weight_decay: float = redefault(GCN, "weight_decay", 5e-4)
@@ -114,7 +116,9 @@ class ModuleModel(Neural):
 
     @property
     def weighs_edges(self) -> bool:
-        trial = _small_trial(self, features=16, classes=3, thorough=False)
+        if self._parameter_count(features=16, classes=3) > _MOST_PARAMETERS_TRIED:
+            return self._needs_forward
+        trial = self._small_trial(features=16, classes=3, thorough=True)
         return trial.takes_weights if trial.form else self._needs_forward  # it may run on the real graph only
 
     @property
@@ -130,12 +134,15 @@ class ModuleModel(Neural):
         found = {
             "an edge of weight 0 changes its output": trial.counts_absent_edges,
             "its gradient to absent edges is zero": trial.lacks_gradient,
+            "torch_sparse has no second derivative, so pass graph.edge_index as adj_t": trial.has_torch_sparse,
         }
         if self.has_predict and not task.fit(self).predict.network.is_by_forward:
             found[f"its forward does not give what its predict gives, which a method {HOOK} can mend"] = True
         return tuple(text for text, holds in found.items() if holds)
 
     def remarks(self, graph: Graph) -> dict[str, str]:
+        if self._parameter_count(*sizes_of(graph)) > _MOST_PARAMETERS_TRIED:
+            return {}
         trial = self._trial(graph)
         if self.is_pretrained:
             with apart(self.module) as cls:
@@ -143,10 +150,15 @@ class ModuleModel(Neural):
         return messages.remarks(self, trial)
 
     def cost(self, graph: Graph) -> Cost:
-        size, width = graph.n_nodes, graph.n_features or graph.n_nodes
-        is_dense = self._trial(graph).is_dense  # this also refuses, before any work, what cannot run
+        size, (width, classes) = graph.n_nodes, sizes_of(graph)
+        parameters = self._parameter_count(width, classes)
+        # The trial also refuses, before any work, what cannot run.
+        is_dense = parameters <= _MOST_PARAMETERS_TRIED and self._trial(graph).is_dense
         dense, entries = size * (width + size * is_dense), size + graph.adjacency.nnz
-        return Cost(self.epochs * (3e-3 + 1e-9 * dense + 5e-7 * entries), 16 * dense + 4000 * entries)
+        base = Cost(200 * (3e-3 + 1e-9 * dense + 5e-7 * entries), 16 * dense + 4000 * entries)
+        lengths = [value for name, value in self.params.items() if name in _EPOCHS and type(value) is int]
+        epochs = 1 if self.is_pretrained else lengths[0] if lengths and self.has_own_loop else self.epochs
+        return network_cost(base, graph, parameters // max(width + classes, 1000), epochs)
 
     @property
     def matrix_kind(self) -> str:
@@ -161,13 +173,23 @@ class ModuleModel(Neural):
         """A module may fail on the small graph for its size alone, so the real one has the last word."""
         if self.has_own_loop:
             messages.check_own_fit(self, own_parameters(self.module))
-        trial = _small_trial(self, *sizes_of(graph), thorough)
+        trial = self._small_trial(*sizes_of(graph), thorough)
         if self._fails(trial) and not isinstance(trial.error, InputError):
             forms = [each for each in forms_of(self.module) if each != DENSE or graph.n_nodes <= _MOST_NODES_DENSE]
             trial = try_module(self, forms, stand_in(graph), thorough)
         if self._fails(trial):
             raise messages.cannot_run(self, trial)
         return trial
+
+    def _small_trial(self, features: int, classes: int, thorough: bool) -> Trial:
+        if (key := (self, features, classes, thorough)) not in self.trials:
+            self.trials[key] = try_module(self, forms_of(self.module), small_task(features, classes), thorough)
+        return self.trials[key]
+
+    def _parameter_count(self, features: int, classes: int) -> int:
+        if (key := (self, features, classes)) not in self.trials:
+            self.trials[key] = count_parameters(self, small_task(features, classes))
+        return self.trials[key]
 
     def _fails(self, trial: Trial) -> bool:
         return not trial.is_built or (self._needs_forward and not trial.form)
@@ -176,16 +198,10 @@ class ModuleModel(Neural):
         return _remade, (self.module, self.params)
 
 
-@lru_cache(maxsize=64)
-def _small_trial(model: ModuleModel, features: int, classes: int, thorough: bool) -> Trial:
-    return try_module(model, forms_of(model.module), small_task(features, classes), thorough)
-
-
 def _remade(module: type, params: dict[str, Any]) -> ModuleModel:
     return as_model(module)(**params)
 
 
-@lru_cache(maxsize=64)
 def as_model(module: type) -> type[ModuleModel]:
     specs, uses_edges = parameters_of(module, ModuleModel), forms_of(module) != (NO_GRAPH,) or own_fit.has_fit(module)
     fields: list[Any] = [
@@ -198,6 +214,7 @@ def as_model(module: type) -> type[ModuleModel]:
         "__module__": module.__module__,
         "__doc__": vars(module).get("__doc__"),
         "module": module,
+        "trials": {},
         "uses_edges": uses_edges,
     }
     return dataclasses.make_dataclass(module.__name__, fields, bases=(ModuleModel,), namespace=namespace, frozen=True)

@@ -3,13 +3,15 @@
 import random
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch import nn
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from bench.core.graph import UNLABELLED, Graph
 from bench.core.matrices import canonical, identity, row_indices, undirected
@@ -36,6 +38,7 @@ class Trial:
     takes_weights: bool = False
     is_dense: bool = False  # whether it takes a dense adjacency
     returns_several: bool = False
+    has_torch_sparse: bool = False
     idle: tuple[str, ...] = ()  # the parameters on which the loss does not depend
     ignores_edges: bool = False  # once it is trained, other edges give the same output
     counts_absent_edges: bool = False  # an edge of weight 0 changes its output
@@ -67,7 +70,7 @@ def _examine(model: "ModuleModel", network: UserNetwork, task: Task, thorough: b
     given = network.given
     takes_weights = given.has_matrix or given.has_edge_weight or bool(network.pyg_layers)
     is_dense = any(each.tensor.shape == task.adjacency.shape and not each.tensor.is_sparse for each in given.twins)
-    trial = Trial(network.form, None, True, takes_weights, is_dense, network.returns_several)
+    trial = Trial(network.form, None, True, takes_weights, is_dense, network.returns_several, given.has_torch_sparse)
     if not thorough:
         return trial
     trainable = {name: each for name, each in network.module.named_parameters() if each.requires_grad}
@@ -84,10 +87,32 @@ def _examine(model: "ModuleModel", network: UserNetwork, task: Task, thorough: b
             return replace(trial, ignores_edges=True)
         output = by_new_instance(x, Edges.of(more).reweighted(weights))
         (gradient,) = torch.autograd.grad(output.square().sum(), weights, materialize_grads=True)
-    except RuntimeError:  # as when it turns its adjacency into a NumPy array
-        return replace(trial, lacks_gradient=True)
+    except Exception:  # as when it turns its adjacency into a NumPy array, or asserts that the weights are 1
+        return replace(trial, takes_weights=False, lacks_gradient=True)
     is_same = torch.allclose(output, clean, atol=1e-3 * float(clean.std()))
     return replace(trial, counts_absent_edges=not is_same, lacks_gradient=not gradient[weights == 0].any())
+
+
+def count_parameters(model: "ModuleModel", task: Task) -> int:
+    """Without allocating them. A constructor that needs their values counts as far as it got."""
+    sizes = []
+
+    def note(module: nn.Module, name: str, parameter: nn.Parameter | None) -> nn.Parameter | None:
+        if parameter is None or nn.parameter.is_lazy(parameter):
+            return None
+        sizes.append(parameter.numel())
+        return nn.Parameter(parameter.to("meta"), parameter.requires_grad)  # torch.FloatTensor ignores the default
+
+    with (
+        _keeping_random_state(),
+        apart(model.module) as cls,
+        register_module_parameter_registration_hook(note),
+        torch.device("meta"),
+        suppress(Exception),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        model.untrained(cls, replace(task, device="meta"))
+    return sum(sizes)
 
 
 def small_task(features: int, classes: int) -> Task:

@@ -127,7 +127,10 @@ def break_even_text(
             against = f"On {dataset}, against"
         who = _attacker_text(attacker, are_known, is_alone=len(attackers) == 1)
         sentences = [f"{against} {who}, {_leader_text(board, rival)}."]
-        sentences += [f"That of {row.label} is {_budget_text(row)}." for row in board[1:] if row.label in users_models]
+        for row in (row for row in board[1:] if row.label in users_models):
+            sentences.append(
+                f"That of {row.label} is {_budget_text(row)}." if row.is_ranked() else f"{row.label} is not ranked."
+            )
         if others := _others_text([row for row in board if row.is_ranked()], users_models):
             sentences.append(others)
         if not lines and (caveat := _better_baseline_text(attacker.board, baseline)):

@@ -68,7 +68,7 @@ def _powers_text(attackers: Sequence[Attacker]) -> str:
 
 
 def _bounds_text(board: list[LeaderboardRow]) -> str:
-    if unranked := listing(row.label for row in board if not all(map(row.is_ranked, row.worst))):
+    if unranked := listing(row.label for row in board if not all(map(row.was_attacked_directly, row.worst))):
         return f" The worst cases of {unranked} are upper bounds, wherever the tables mark them so."
     return ""
 

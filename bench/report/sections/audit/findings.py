@@ -34,8 +34,10 @@ def most_robust_text(dataset: str, board: list[LeaderboardRow], budget: float, m
     if leader(worst) not in defenses:
         text += "; it ignores the edges, and the best that uses them is "
         text += _leader_text(defenses, "with no clear lead over")
-    if unranked := listing(row.label for row in board if not row.is_ranked()):
+    if unranked := listing(row.label for row in board if not row.was_attacked_directly()):
         text += f". Not ranked, because no attack went through them directly: {unranked}"
+    if unranked := listing(row.label for row in board if row.trains_on_validation):
+        text += f". Not ranked, because they train on the validation labels: {unranked}"
     return f"{text}."
 
 

@@ -56,7 +56,7 @@ def leaderboard_table(
         columns["Features"] = [mean_cell(on_features[on_features.variant == row.label]) for row in board]
     columns["Fit (s)"] = [Number(row.standard.seconds.median(), ".2f") for row in board]
     columns["Attacked"] = [_how_attacked(row) + ("" if row.complete else "; incomplete") for row in board]
-    columns["Self-checks"] = [_self_checks(row) for row in board]
+    columns["Self-checks"] = [self_checks_text(row) for row in board]
     caption = _caption(attacker, rows, over, on_features)
     if any(mark_of(cell) for column in columns.values() for cell in column):
         caption += f" {marks_text(rows)}"
@@ -73,7 +73,7 @@ def leaderboard_table(
 
 def as_bound(number: Number, row: LeaderboardRow, stage: str = EITHER_STAGE) -> Number:
     """A model that no attack went through directly may fall further, so its figures are only upper bounds."""
-    return dataclasses.replace(number, is_upper_bound=not row.is_ranked(stage))
+    return dataclasses.replace(number, is_upper_bound=not row.was_attacked_directly(stage))
 
 
 def worst_cell(row: LeaderboardRow, budget: float, stage: str, keep_clean_graph: Collection[str]) -> Number:
@@ -130,11 +130,11 @@ def _how_attacked(row: LeaderboardRow) -> str:
     return "; ".join(f"{stage} {way}" for stage, way in row.attacked.items())
 
 
-def _self_checks(row: LeaderboardRow) -> str:
+def self_checks_text(row: LeaderboardRow) -> str:
     if row.warnings:
         kinds = [warning.kind for warning in row.warnings]
         return listing(kind for kind in kinds if not (kind == NARROWLY_BEATEN and BEATEN in kinds))
-    return "–" if row.edge_free or set(row.attacked.values()) == {BY_TRANSFER} else "passed"
+    return "passed" if row.was_attacked_directly() and not row.edge_free else "–"
 
 
 def _caption(attacker: Attacker, rows: pd.DataFrame, over: str, on_features: pd.DataFrame) -> str:

@@ -21,6 +21,6 @@ def audit_pairs(name: str, board: list[LeaderboardRow], rows: pd.DataFrame) -> P
         under_standard[f"{dataset}, {standard}", case] = pd.concat(row.standard_at(rate) for row in board)
     pairs = pairs_block(name, in_worst_case | under_standard)
     if pairs and (unranked := listing(row.label for row in board if not row.is_ranked())):
-        reason = f"The worst cases of {unranked} are only upper bounds, and are not compared."
+        reason = f"The worst cases of {unranked} are not ranked, and so not compared."
         return dataclasses.replace(pairs, caption=f"{pairs.caption} {reason}")
     return pairs

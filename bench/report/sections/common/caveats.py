@@ -4,7 +4,7 @@ import dataclasses
 
 from bench.analysis.majority import no_better_than_majority
 from bench.analysis.self_checks import stages_that_ignore_edges
-from bench.core.terms import EDGES, EVASION, PICKING_SEED, POISONING
+from bench.core.terms import EDGES, EVASION, PICKING_SEED, POISONING, TRANSFER_ONLY
 from bench.report.blocks import Section
 from bench.report.shortfall import shortfall_text
 from bench.report.wording import amounts, finished, listing, metric_of, points
@@ -34,6 +34,8 @@ def add_caveats(section: Section, study: StudyResults) -> None:
     for dataset in study.rows.dataset.unique():
         part = section.parts.get(dataset, section)
         part.warnings += _remarks(study, dataset)
+        if names := listing(_meeting_transfers_only(study, dataset)):
+            _add_to_captions(part, f"Only transferred attacks reach {names}, which may fall further.")
         part.warnings += _ignored_edges(study, dataset)
         if keepers := listing(keeping_clean_graph(study, dataset)):
             text = (
@@ -82,6 +84,13 @@ def _remarks(study: StudyResults, dataset: str) -> list[str]:
     shown = set(study.rows.variant[study.rows.dataset == dataset])
     remarks = (entry for entry in study.listed("remarks", dataset) if entry["variant"] in shown)
     return list(dict.fromkeys(f"On {dataset}, {entry['variant']} {entry['text']}." for entry in remarks))
+
+
+def _meeting_transfers_only(study: StudyResults, dataset: str) -> list[str]:
+    rows = study.rows
+    attacked = set(rows.variant[(rows.dataset == dataset) & (rows.rate > 0)])
+    remarks = study.listed("remarks", dataset)
+    return [entry["variant"] for entry in remarks if entry["kind"] == TRANSFER_ONLY and entry["variant"] in attacked]
 
 
 def _ignored_edges(study: StudyResults, dataset: str) -> list[str]:
