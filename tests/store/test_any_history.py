@@ -1,6 +1,7 @@
 """Whatever was edited, run, interrupted and merged before, a finished or merged run equals a fresh one."""
 
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +25,11 @@ from history_helper import helper_version
 
 class Mine(bench.Model):
     def fit(self, task):
-        countdown = Path("countdown")
+        countdown = Path(__file__).with_name("countdown")  # a folder, since a file that it read would be an input
         if countdown.exists():
-            left = int(countdown.read_text())
-            if not left:
+            if not (left := list(countdown.iterdir())):
                 raise KeyboardInterrupt
-            countdown.write_text(str(left - 1))
+            left[0].rmdir()
         degrees = np.diff(task.adjacency.indptr)
         rng = np.random.default_rng([{version}, helper_version(), task.seed, *degrees])
         return bench.Fit(rng.integers(3, size=task.n_nodes))
@@ -56,9 +56,11 @@ class Project:
         return main(f"run --dataset {TINY} --rate 0,0.1,0.2 --seeds 2 {STUDIES[study]} --jobs 0 --out {out}".split())
 
     def interrupt(self, study, out, after):
-        Path("countdown").write_text(str(after))
+        Path("countdown").mkdir()
+        for number in range(after):
+            Path("countdown", str(number)).mkdir()
         assert self.run(study, out) in (0, 130)  # it may have had fewer fits to do
-        Path("countdown").unlink()
+        shutil.rmtree("countdown")
 
     def fresh(self, study):
         """A folder that has seen only this study, with the sources as they are now."""

@@ -60,7 +60,7 @@ def test_editing_a_model_invalidates_its_results_alone_and_keeps_the_old(cli):
     cli(both + model_file("return Fit(np.zeros(150))"))
     assert "Trained 2 fits" in cli(both + model_file("return Fit(np.ones(150))"), "--seeds", 1)
     assert results().model.value_counts().to_dict() == {"gcn": 4, "Mine": 2}
-    assert "Trained 0 fits" in cli(both + model_file("return Fit(np.zeros(150))"))
+    assert "Trained 1 fits" in cli(both + model_file("return Fit(np.zeros(150))"))  # the checking fit
 
 
 @pytest.mark.slow

@@ -17,9 +17,9 @@ seeds = 2
 rates = [0, 0.25]
 attacks = ["random", "dice"]
 """
-# A GCN that is interrupted at the seed that the file `stop` holds.
+# A GCN that is interrupted at the seed that a file such as `stop1` names, but not in its trial.
 INTERRUPTIBLE = """
-if Path("stop").exists() and task.seed == int(Path("stop").read_text()):
+if Path(f"stop{task.seed}").exists() and task.n_nodes == 150:
     raise KeyboardInterrupt
 return super().fit(task)
 """
@@ -43,9 +43,9 @@ def audit():
 
 
 def interrupted(cli, line, seed):
-    Path("stop").write_text(str(seed))
+    Path(f"stop{seed}").touch()
     cli(line, status=130)
-    Path("stop").unlink()
+    Path(f"stop{seed}").unlink()
 
 
 def test_a_second_merge_brings_the_worst_case_of_an_audit_that_was_finished_since(cli, audit):
@@ -75,7 +75,7 @@ def test_an_audit_whose_worst_graph_was_never_scored_is_marked(cli, audit):
 
 
 def test_a_second_merge_brings_importances_that_were_found_since(cli):
-    body = f"if Path('stop').exists() and task.seed: raise KeyboardInterrupt\n{GUESS.format(0)}"
+    body = f"if Path(f'stop{{task.seed}}').exists() and task.n_nodes == 150: raise KeyboardInterrupt\n{GUESS.format(0)}"
     model = model_file(body, base="Model", fields=f"{FIELDS}; y: float = param(0.5, low=0.0, high=1.0)")
     line = f"sensitivity --dataset {TINY} --rate 0 --seeds 2 --param all --points 8 --model {model} --out server"
     interrupted(cli, line, seed=1)
