@@ -172,11 +172,10 @@ def is_plain(default: object) -> bool:
 
 def _example(name: str, argument: _Parameter | None) -> str:
     """A value that fits the annotation, or else the name; "..." if it needs a module or a function."""
-    kind = inspect.formatannotation(argument.annotation).lower() if argument else ""
+    kind = inspect.formatannotation(argument.annotation).lower().strip("'") if argument else ""
     by_kind = {"callable|module": "...", "list|tuple|sequence": "[16]", "bool": "True", "str": "TEXT"}
-    by_name = {_CODE: "...", "drop": "0.5", "layer": "2", "head": "8", "alpha|rate|ratio|thresh|lam": "0.1"}
-    if not argument or kind.strip("'") in ("int", "float"):  # an option never holds code
-        del by_name[_CODE]
+    by_name = {_CODE: "..."} if argument and kind not in ("int", "float") else {}  # an option never holds code
+    by_name |= {"drop": "0.5", "layer": "2", "head": "8", "hid|width|dim|channel": "16", "^lr": "0.01"}
     found = [example for pattern, example in by_kind.items() if re.search(pattern, kind)]
     found += [example for pattern, example in by_name.items() if re.search(pattern, name.lower())]
-    return found[0] if found else "0.5" if "float" in kind else "16"
+    return found[0] if found else {"int": "2", "float": "0.5"}.get(kind, "VALUE")

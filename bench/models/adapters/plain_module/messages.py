@@ -39,7 +39,7 @@ def remarks(model: "ModuleModel", trial: Trial) -> dict[str, str]:
         )
     elif trial.ignores_edges and model.uses_edges:
         found["ignores the edges"] = (
-            "gives the same output on other edges once trained, so no evasion attack reaches it"
+            "gives the same output on other edges in a short trial, so evasion may not reach it"
         )
     elif trial.lacks_gradient:
         found["no gradient"] = "has no gradient with respect to the edges, so no attack can go through its own layers"
