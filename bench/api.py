@@ -26,6 +26,7 @@ from bench.data.io.arrays import from_arrays, from_deeprobust
 from bench.data.io.pyg import from_pyg
 from bench.data.raw import ReadOptions
 from bench.data.splits.choosing import find_split
+from bench.isolation.running import isolated
 from bench.methods.attack import Attack
 from bench.methods.calling import (
     check_split_is_named,
@@ -36,7 +37,6 @@ from bench.methods.calling import (
     seeded,
 )
 from bench.methods.model import Fit, Model
-from bench.methods.users.isolation import isolated
 from bench.methods.users.pickled import with_original_classes
 from bench.models.registry import find_model
 from bench.nn.network import Network

@@ -18,11 +18,11 @@ from bench.core.terms import FEATURES, OWN_NETWORK, TARGETS
 from bench.data.datasets.catalogue import load_graph
 from bench.data.splits.choosing import find_split
 from bench.data.splits.targets import on_targets
+from bench.isolation.running import isolated
 from bench.methods.attack import Attack
 from bench.methods.calling import access, as_array, is_defended, predictions_of, predictor_of, seeded
 from bench.methods.method import Method
 from bench.methods.model import Fit, Model
-from bench.methods.users.isolation import isolated
 from bench.models.gcn import GCN
 from bench.models.registry import find_model
 from bench.nn.edges import Edges

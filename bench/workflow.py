@@ -13,7 +13,7 @@ from bench.audit.audit import Audit
 from bench.core.errors import InputError, unknown
 from bench.core.graph import Attacked
 from bench.data.attacked.provenance import made_for
-from bench.methods.users.isolation import ONE_JOB
+from bench.isolation.running import ONE_JOB
 from bench.runtime.reuse import Outdated
 from bench.store.records import AttackRecord
 from bench.store.results import COLUMNS, Results, current_results

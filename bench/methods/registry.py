@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Generic
 
 from bench.core.errors import InputError, unknown
+from bench.isolation.running import Code, load
 from bench.methods.method import Method, T
 from bench.methods.users.describing import method_in, method_of
-from bench.methods.users.isolation import Code, load
 from bench.methods.versions import code_of, version_of
 
 

@@ -16,7 +16,7 @@ import torch
 from loky.process_executor import BrokenProcessPool
 from threadpoolctl import threadpool_limits
 
-from bench.methods.users.isolation import ONE_JOB
+from bench.isolation.running import ONE_JOB
 from bench.runtime.memory_limit import memory_limit
 from bench.runtime.worker_cache import WorkerCache
 

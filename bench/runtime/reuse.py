@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from bench.core.hashing import digest
+from bench.isolation.inputs import WRITTEN, content_digest, content_of
+from bench.isolation.running import isolated
 from bench.methods.method import Method, T
-from bench.methods.users.inputs import WRITTEN, content_digest, content_of
-from bench.methods.users.isolation import isolated
 from bench.runtime.messages import Messages
 from bench.store.inputs import InputLog
 from bench.store.outcomes import FitResult, unpack

@@ -11,7 +11,7 @@ import bench
 from bench.core.matrices import canonical, undirected
 from bench.core.threat_model import ThreatModel
 from bench.data.splits.choosing import find_split
-from bench.methods.users.isolation import isolated
+from bench.isolation.running import isolated
 from bench.models.registry import MODELS, find_model
 from bench.runtime.jobs import FitJob
 from tests.helpers import TINY, Net, results

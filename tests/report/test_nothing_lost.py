@@ -172,7 +172,7 @@ def test_drop_and_relabel_last_delete_nothing_and_can_be_undone(cli):
     cli("report --restore B --restore", "Ours, <b>=1")
     assert_frame_equal(results(), before)
     cli("report --drop B")
-    assert "Trained 0 fits" in cli(line) and len(shown("model")) == 2  # it was asked for again
+    assert "Trained 2 fits" in cli(line) and len(shown("model")) == 2  # it was asked for again, and checked
 
 
 def test_bad_edits_change_nothing(cli):
@@ -202,7 +202,7 @@ def test_merged_folders_equal_one_that_ran_everything(cli):
     assert "Merged b: 1 new runs" in cli("report --merge a,b")
     assert "Merged b: 0 new runs" in cli("report --merge b")
     assert_frame_equal(results(), results("whole"))
-    assert "Trained 0 fits" in cli(lines["b"][1])
+    assert "Trained 1 fits" in cli(lines["b"][1])  # the checking fit
 
 
 def test_merging_leaves_a_folder_of_an_older_format_as_it_is(cli):

@@ -28,7 +28,12 @@ def test_a_finished_job_is_never_redone(cli):
 
 
 def test_jobs_run_seed_by_seed(cli):
-    cli(RUN, "--model", model_file("open('order', 'a').write(str(task.seed)); return Fit(np.zeros(150))"))
+    model = model_file("""
+        assert task.n_nodes == 150  # and so not in its trial
+        open(Path(__file__).with_name("order"), "a").write(str(task.seed))
+        return Fit(np.zeros(150))
+    """)
+    cli(RUN, "--model", model)
     assert Path("order").read_text() == "0011"
 
 
@@ -39,7 +44,8 @@ def test_the_seed_touches_neither_split_nor_attack(cli):
         "0.2",
         "--model",
         model_file(
-            "open('seen', 'a').write(f'{task.train.tolist()} {task.edges.tolist()}\\n'); return Fit(np.zeros(150))"
+            "assert task.n_nodes == 150\nlog = open(Path(__file__).with_name('seen'), 'a')\n"
+            "print(task.train.tolist(), task.edges.tolist(), file=log, flush=True)\nreturn Fit(np.zeros(150))"
         ),
     )
     seen = Path("seen").read_text().splitlines()

@@ -1,1 +1,1 @@
-"""Loading the models and attacks that users write, keeping their runs apart, and observing what they read."""
+"""Loading the models and attacks that users write, from a file or from Python."""

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from bench.core.hashing import digest
+from bench.isolation.inputs import content_digest
+from bench.isolation.modules import import_as_script, is_library
+from bench.isolation.running import Code, isolated, load
 from bench.methods.method import Method, T
 from bench.methods.users.files import FileCode, class_in
-from bench.methods.users.imports import import_as_script, is_library, root_of, users_roots, with_imports
-from bench.methods.users.inputs import content_digest
-from bench.methods.users.isolation import Code, isolated, load
+from bench.methods.users.imports import root_of, users_roots, with_imports
 from bench.methods.users.pickled import PickledCode
 from bench.methods.versions import code_of, version_of
 

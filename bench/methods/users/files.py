@@ -9,17 +9,8 @@ from pathlib import Path
 
 from bench.core.errors import unknown
 from bench.core.hashing import digest
-from bench.methods.users.imports import (
-    Importer,
-    Source,
-    files_of,
-    import_as_script,
-    imported_names,
-    is_installed,
-    module_name,
-    parse,
-    with_imports,
-)
+from bench.isolation.modules import Importer, Source, import_as_script, is_installed
+from bench.methods.users.imports import files_of, imported_names, module_name, parse, with_imports
 
 _LEVELS_UP = 4  # how far above a file the root of its imports may be
 

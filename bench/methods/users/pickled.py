@@ -17,7 +17,8 @@ import torch
 
 from bench.core.errors import InputError
 from bench.core.hashing import digest
-from bench.methods.users.imports import Importer, import_as_script, is_library, root_of, users_modules
+from bench.isolation.modules import Importer, import_as_script, is_library, users_modules
+from bench.methods.users.imports import root_of
 
 _TRACKER = {"_make_skeleton_class": 4, "_make_skeleton_enum": 5}  # by this argument cloudpickle finds the original
 _HOLDERS = (dict, list, tuple, type, CellType, FunctionType, ModuleType)  # a part of one can be left out

@@ -21,10 +21,10 @@ from bench.core.graph import Graph
 from bench.core.hashing import digest
 from bench.core.task import Task
 from bench.core.terms import TRANSFER_ONLY
+from bench.isolation.inputs import content_digest
 from bench.methods.method import Method
 from bench.methods.model import Fit, Model
 from bench.methods.params import param
-from bench.methods.users.inputs import content_digest
 
 _KEYS = ("name", "command", "files", "timeout", "params")
 _OF_THE_FIT = ("graph", "predictions", "seed", "device")

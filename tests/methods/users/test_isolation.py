@@ -1,5 +1,6 @@
 """A fit scores what it would score alone, whatever ran before it or runs beside it."""
 
+import dataclasses
 import os
 import pickle
 from pathlib import Path
@@ -76,8 +77,9 @@ def test_a_whole_module_can_be_saved_and_loaded(monkeypatch, graph):
     assert [bench.fit(each, graph).scores[0] for each in ("importable/net.py:Mine", module.Mine)] == [2, 2]
 
 
-def test_a_log_that_is_opened_on_import_gets_each_line_once(graph, tmp_path):
-    head = f"import logging\nLOG = logging.getLogger('mine')\nLOG.addHandler(logging.FileHandler({str(tmp_path / 'log')!r}))"
+def test_a_log_that_is_opened_on_import_gets_each_line_once(graph):
+    handler = "logging.FileHandler(Path(__file__).with_name('log'))"
+    head = f"import logging\nLOG = logging.getLogger('mine')\nLOG.addHandler({handler})"
     write({"net.py": model_source("0", head, "LOG.error(task.seed)")})
     for seed in (1, 2):
         bench.fit("net.py:Mine", graph, seed=seed)
@@ -134,3 +136,18 @@ class Once(bench.Attack):
         datasets=TINY, models=bench.GCN(epochs=1), attacks="once.py:Once", rates=[0.1, 0.2], seeds=1, jobs=0
     )
     assert table.status.tolist() == ["ok", "ok"]
+
+
+def test_a_trained_model_that_changes_as_it_predicts_meets_each_attacked_graph_anew():
+    predict_on = """
+    def predict_on(self, fit, task):
+        open("calls", "a").write("x")
+        return np.full(task.n_nodes, min(2, len(open("calls").read()) // 3))
+"""
+    write({"net.py": model_source("0", before="open('calls', 'w')") + predict_on})
+    graph = bench.load_graph(TINY)
+    attacked = [bench.attack(graph, rate, "dice") for rate in (0.1, 0.2, 0.3)]
+    evasions = [dataclasses.replace(each, provenance=each.provenance | {"stage": "evasion"}) for each in attacked]
+    table = bench.run(datasets=graph, models="net.py:Mine", attacks=evasions, seeds=1, jobs=0)
+    assert set(table.stage) == {"evasion"} and set(table.status) == {"ok"}
+    assert table.macro_f1.nunique() == 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bench.core.errors import InputError
 from bench.core.terms import TRANSFER_ONLY
-from bench.methods.users.imports import is_library
+from bench.isolation.modules import is_library
 from bench.models.adapters.plain_module import own_fit
 from bench.models.adapters.plain_module.constructor import UNSET, missing_options
 from bench.models.adapters.plain_module.inputs import ADJACENCIES

@@ -11,10 +11,10 @@ from torch import nn
 from bench.core.errors import InputError
 from bench.core.graph import Graph
 from bench.core.task import Task
+from bench.isolation.running import apart
 from bench.methods.model import Cost, Fit
 from bench.methods.neural import Neural, Predictor, network_cost
 from bench.methods.params import param, redefault
-from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module import messages, own_fit
 from bench.models.adapters.plain_module.constructor import call_if_it_has, construct, takes_node_count
 from bench.models.adapters.plain_module.inputs import ADJACENCIES

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from bench.methods.users.imports import is_library, nested_code
+from bench.isolation.modules import is_library
 
 HOLDERS = ("args", "arg", "opt", "opts", "options", "config", "configs", "cfg", "conf", "params", "hparams")
 
@@ -56,7 +56,7 @@ def _reachable_code(module: type) -> Iterator[CodeType]:
         if isinstance(value, type):
             waiting += [*vars(value).values(), *value.__bases__]
             continue
-        for code in nested_code(value.__code__):
+        for code in _nested_code(value.__code__):
             waiting += [value.__globals__.get(name) for name in code.co_names]
             yield code
 
@@ -73,3 +73,11 @@ def parsed_defaults(module: type, names: Collection[str]) -> dict[str, Any]:
             for parsed in (value for value in variables.values() if isinstance(value, argparse.Namespace)):
                 defaults |= {name: value for name, value in vars(parsed).items() if name in names}
     return defaults
+
+
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
+    """With that of the functions, classes and comprehensions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested_code(constant)

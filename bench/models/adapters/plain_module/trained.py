@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from bench.core.errors import InputError, NotApplicable, reading
 from bench.core.matrices import canonical, pairs_of, undirected
 from bench.core.task import Task
+from bench.isolation.running import apart
 from bench.methods.calling import are_same_scores, seeded
 from bench.methods.neural import Predictor
-from bench.methods.users.isolation import apart
 from bench.models.adapters.plain_module import own_fit
 from bench.models.adapters.plain_module.pyg_layers import clear_caches, pyg_layers
 from bench.nn.dense import Matrix, as_matrix

@@ -16,7 +16,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from bench.core.graph import UNLABELLED, Graph
 from bench.core.matrices import canonical, identity, row_indices, undirected
 from bench.core.task import Task
-from bench.methods.users.isolation import apart
+from bench.isolation.running import apart
 from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.trained import Trained
 from bench.nn.dense import as_matrix

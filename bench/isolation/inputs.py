@@ -18,8 +18,8 @@ from typing import Any
 from filelock import FileLock
 
 from bench.core.hashing import digest
-from bench.core.scratch import Scratch
-from bench.methods.users.imports import is_installed, is_library, parse
+from bench.isolation.modules import is_installed, is_library
+from bench.isolation.scratch import Scratch
 
 ABSENT, WRITTEN = "absent", "written"  # in place of a hash; the second for a file outside the working folder
 _NOT_THE_USERS = re.compile(
@@ -34,7 +34,7 @@ def content_digest(name: str, content: bytes | None) -> str:
         return ABSENT
     if name.endswith(".py"):
         with suppress(SyntaxError, ValueError):
-            return digest(ast.dump(parse(content)))
+            return digest(ast.dump(ast.parse(content)))
     return digest(content if b"\0" in content else content.replace(b"\r\n", b"\n"))
 
 

@@ -26,9 +26,9 @@ import numpy as np
 import psutil
 import torch
 
-from bench.core.scratch import Scratch
-from bench.methods.users.imports import Importer, is_installed, is_library, users_modules
-from bench.methods.users.inputs import Inputs, ObservedEnviron, Observer, audit_hook, observers
+from bench.isolation.inputs import Inputs, ObservedEnviron, Observer, audit_hook, observers
+from bench.isolation.modules import Importer, is_installed, is_library, users_modules
+from bench.isolation.scratch import Scratch
 
 ONE_JOB = threading.RLock()  # a model may itself call bench.fit
 _MOST_GARBAGE = 200_000_000  # bytes

@@ -11,7 +11,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.methods.users.isolation import isolated
+from bench.isolation.running import isolated
 
 FILES = ["home/a", "home/sub/a", "home/sub/deep/a", "beside/a"]
 PATHS = ["a", "new", "sub", "sub/a", "sub/new", "sub/deep", "sub/deep/a", "../beside/a", "../beside/new", "../new"]
