@@ -16,7 +16,7 @@ from bench.analysis.comparisons import compare
 from bench.analysis.intervals import Effect, observations, unit_of
 from bench.analysis.sweeps import chosen, value_of
 
-A_POINT = 0.01
+A_POINT, SAFE_LOSS = 0.01, 0.02
 _FEWEST_TRIALS, FEWEST_REPLICATES = 8, 3
 
 
@@ -28,10 +28,6 @@ class Change:
     condition: str
     effect: Effect
     least: float  # the smallest effect that counts
-
-    @property
-    def is_loss(self) -> bool:
-        return -self.effect.value >= self.least
 
     @property
     def matters(self) -> bool:
@@ -87,8 +83,9 @@ def is_ordered(values: list[Any]) -> bool:
 
 
 def safe_values(default: Any, tried: list[Any], changes: list[Change]) -> list[Any]:
-    """Those that lose in no condition. Numbers count only up to the first that does, on each side of the default."""
-    harmless, conditions = [each.value for each in changes if not each.is_loss], {each.condition for each in changes}
+    """Those that lose little in every condition. Numbers count only up to the first that does not, on each side."""
+    harmless = [each.value for each in changes if -each.effect.value < SAFE_LOSS]
+    conditions = {each.condition for each in changes}
     unsafe = [value for value in tried if harmless.count(value) < len(conditions)]
     values = [default, *(value for value in tried if value not in unsafe)]
     if not is_ordered([default, *tried]):

@@ -27,7 +27,7 @@ def test_a_sweep_is_an_optuna_study_with_one_trial_a_point(cli):
 @pytest.mark.slow
 def test_a_sweep_reuses_the_fits_of_other_studies(cli):
     cli(f"run --study tau --dataset {TINY} --attack dice --seeds 1 --set rounds=2")
-    assert "Trained 0 fits" in cli(f"{SWEEP} --param TAU --values 0.1,2")
+    assert "Trained 0 fits" in cli(f"{SWEEP} --param TAU --values 0.4,2")
 
 
 @pytest.mark.slow

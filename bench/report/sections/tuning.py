@@ -11,6 +11,7 @@ from bench.analysis.intervals import Effect, unit_of
 from bench.analysis.sweeps import value_of
 from bench.analysis.tuning import (
     FEWEST_REPLICATES,
+    SAFE_LOSS,
     Change,
     enough_trials,
     first_trials,
@@ -77,7 +78,9 @@ def tuning(section: Section, study: StudyResults, palette: Palette) -> None:
             section.blocks.append(_figure(f"{study.name}-{trials.label}-sweeps", trials, palette))
         table = _table(f"{study.name}-{trials.label}", trials, changes, shares)
         section.blocks.append(replace(table, notes=_advice(trials)) if any(changes.values()) else table)
-        section.findings.append(_finding(trials, changes))
+        section.findings.append(
+            _finding(trials, {name: changes[name] for name in shares.index if name in changes} | changes)
+        )
         section.definitions |= {
             name: f"A parameter: {spec['help']}."
             for name, spec in trials.space.items()
@@ -151,12 +154,12 @@ def _table(name: str, trials: Trials, changes: dict[str, list[Change]], shares: 
     caption = f"The parameters of {trials.label}."
     if len(shares):
         caption += " Importance is Optuna's fANOVA share of the variance in validation accuracy among random settings."
-    if least := [change.least for own in changes.values() for change in own]:
+    if any(changes.values()):
         caption += (
             f" Costs and gains are points of test {metric_of(trials.random)} against the default, with the other "
-            f"parameters at theirs and {paired_text(trials.random)}. A safe value loses less than a point, or than "
-            f"noise can explain (at most {points(max(least))}), on each graph and rate. The gain is that of choosing "
-            "among the swept values on validation, by the mean over the rates."
+            f"parameters at theirs and {paired_text(trials.random)}. A safe value loses less than "
+            f"{points(SAFE_LOSS, 0)} points on each graph and at each rate. The cost is that of the worst swept value, "
+            "and the gain that of choosing among them on validation, by the mean over the rates."
         )
     return Table.of_records(name, f"{caption} {setting_text(trials.random, with_rate=True)}", records, headline=True)
 
@@ -168,9 +171,9 @@ def _range_text(values: list[Any]) -> str:
 
 
 def _cost_cell(changes: list[Change]) -> Number:
-    if not (losses := [change for change in changes if change.is_loss]):
-        return Number(why_missing="none found")
-    worst = min(losses, key=lambda change: change.effect.value)
+    worst = min(changes, key=lambda change: change.effect.value)
+    if worst.effect.value >= 0:
+        return Number(why_missing="nothing")
     return replace(
         effect_cell(-worst.effect), is_signed=False, notes=(f"{value_text(worst.value)}, {worst.condition}",)
     )
@@ -209,18 +212,19 @@ def _advice(trials: Trials) -> list[str]:
     """The command rests on validation accuracy alone. The test nodes only tell what its trials are worth."""
     count = enough_trials(trials.defaults, trials.random)
     worth = [
-        f"{'gain' if gain.low > 0 else 'gain nothing clear,'} {effect_cell(gain)} points on {panel}"
+        f"{effect_cell(gain)} points on {panel}{'' if gain.low > 0 else ', which is no clear gain'}"
         for panel, gain in gains(trials.defaults, first_trials(trials.random, count)).items()
     ]
     text = f"Give {trials.label} {count} trials."
     if worth:
-        text += f" Against its defaults, so many random trials {'; '.join(worth)}."
+        text += f" Against its defaults, so many random trials gain {'; '.join(worth)}."
     if note := trials.variant["note"]:
         text += f" {note}."
     searched = [name for name, own in trials.changes("val").items() if _is_searched(trials, name, own)]
     held = [name for name in trials.space if searched and name not in searched and name in trials.sweeps]
     what = listing(trials.space[name]["symbol"] for name in trials.space if name not in held)
-    return [text, f"This command searches {what}: {_command(trials, count, held)}"]
+    rest = ", and keeps the other defaults" if held else ""
+    return [text, f"This command searches {what}{rest}: {_command(trials, count, held)}"]
 
 
 def _is_searched(trials: Trials, name: str, changes: list[Change]) -> bool:
