@@ -87,8 +87,9 @@ def isolated(home: Path | None = None, supplied: Mapping[str, bytes | None] | No
         for restoring in (_restoring_modules(observer), _restoring_libraries(), _restoring_settings()):
             stack.enter_context(restoring)
         _supply(inputs.supplied, scratch)
-        for stacked, value in ((sys.meta_path, run.importer), (_runs, run), (observers, observer)):
-            stacked.insert(0, value)  # type: ignore[arg-type]
+        stacks: list[tuple[list, Any]] = [(sys.meta_path, run.importer), (_runs, run), (observers, observer)]
+        for stacked, value in stacks:
+            stacked.insert(0, value)
             stack.callback(stacked.remove, value)
         yield run
 

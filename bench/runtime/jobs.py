@@ -80,7 +80,7 @@ class FitJob:
             measuring = (with_peak_memory, load) if self.peak_memory else ()
             return (*measuring, run_fit, *shared, self.diagnostics, self.export)
         # A user's own methods may leave anything in the trained model, or in its folder, for the next graph to meet.
-        methods = (getattr(self.model.instance, name, run_fit) for name in ("fit", "predict_on"))
+        methods: list[Any] = [getattr(self.model.instance, name, run_fit) for name in ("fit", "predict_on")]
         if afresh or not all(map(is_built_in, methods)):
             return (run_evasion, *shared, self.export, None)
         clean = Attacked("", 0, self.graph.adjacency, self.attacked.split, threat_model=self.attacked.threat_model)

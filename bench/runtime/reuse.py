@@ -36,9 +36,9 @@ def observed(home: Path, supplied: Supplied, function: Callable[..., Any], *args
 
 def is_same_fit(first: FitResult, second: FitResult) -> bool:
     """ROC-AUC depends on the scores, and so also shows a change that alters no prediction."""
-    predictions = [unpack(each.nodes).get("predictions", np.empty(0)) for each in (first, second)]
+    ours, theirs = [unpack(each.nodes).get("predictions", np.empty(0)) for each in (first, second)]
     areas = [each.roc_auc or 0 for each in (first, second)]
-    return first.status == second.status and np.array_equal(*predictions) and abs(areas[0] - areas[1]) < 1e-9
+    return first.status == second.status and np.array_equal(ours, theirs) and abs(areas[0] - areas[1]) < 1e-9
 
 
 class Reuse:
@@ -126,7 +126,7 @@ class Reuse:
 
 def _portable(name: str, method: Method) -> str:
     folder = Path(method.origin).parent
-    is_beside = folder.is_absolute() and any(map(Path(name).is_relative_to, [folder, *method.roots]))
+    is_beside = folder.is_absolute() and any(Path(name).is_relative_to(str(root)) for root in [folder, *method.roots])
     return _BESIDE + Path(os.path.relpath(name, folder)).as_posix() if is_beside else name
 
 

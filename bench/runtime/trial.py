@@ -47,11 +47,13 @@ def _noise(features: int, classes: int) -> tuple[Graph, Split]:
     labels = np.concatenate([rng.permutation(count) % classes for count in counts]).repeat(_CLIQUE)
     nodes = np.arange(size := len(labels))
     cliques = sp.kron(sp.eye_array(sum(counts)), np.triu(np.ones((_CLIQUE, _CLIQUE)), 1), "csr").nonzero()
-    adjacency = undirected(*np.hstack([cliques, [nodes, np.roll(nodes, 1)]]), size)
+    first, second = np.hstack([cliques, [nodes, np.roll(nodes, 1)]])
+    adjacency = undirected(first, second, size)
     x = None
     if features:
         shared = rng.integers(features, size=(sum(counts), 10)).repeat(_CLIQUE, axis=0)
         columns = np.hstack([shared, rng.integers(features, size=(size, 1))]).ravel()
         x = canonical(sp.csr_array((np.ones(len(columns)), (nodes.repeat(11), columns)), (size, features))).sign()
-    split = Split("trial", *np.split(nodes, _CLIQUE * np.cumsum(counts[:2])))
+    train, val, test = np.split(nodes, _CLIQUE * np.cumsum(counts[:2]))
+    split = Split("trial", train, val, test)
     return Graph("trial", adjacency, x, labels, nodes, tuple(map(str, range(classes)))), split
