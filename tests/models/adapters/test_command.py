@@ -77,3 +77,11 @@ def test_a_timeout_ends_all_that_it_started(graph, tmp_path):
 def test_what_cannot_run_is_refused_when_the_file_is_read(changes, message):
     with pytest.raises(bench.InputError, match=message):
         find_model(command_file(**changes))
+
+
+@pytest.mark.slow
+def test_its_tables_and_its_rows_say_that_it_met_transferred_attacks_only(cli):
+    cli(f"run --dataset {TINY} --attack dice --rate 0,10% --seeds 1 --model {command_file()}")
+    assert results().remarks.str.contains("transferred attacks only").all()
+    tables = list(Path("reports/latest/tables").glob("custom*.tex"))
+    assert tables and all("transferred attacks" in table.read_text("utf-8") for table in tables)

@@ -200,7 +200,7 @@ def test_reset_parameters_is_called(task):
 def test_lists_are_choices(cli, task):
     assert model_of("Widths").fit(task).module.widths == (4,)
     assert model_of("Widths", widths=[16, 8]).fit(task).module.widths == (16, 8)
-    cli("list --model habits.py:Widths")
+    assert "[32, 16]" in cli("list --model habits.py:Widths --set widths=[32,16],epochs=2")
     cli(f"sensitivity --dataset {TINY} --rate 0 --seeds 1 --model habits.py:Widths --param widths --set epochs=2")
     assert results().status.tolist() == ["ok", "ok"]
 

@@ -175,3 +175,13 @@ def test_its_own_epochs_enter_its_cost(graph):
 def test_an_option_that_only_its_fit_reads_is_asked_for_before_any_work(graph):
     with pytest.raises(bench.InputError, match=r"--set Pruning\.threshold="):
         find_model("model.py:Pruning").instance.cost(graph)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gcn-jaccard", "gcn-svd", "simp-gcn"])
+def test_deeprobusts_defenses_can_be_evaded(name, graph, task):
+    pytest.importorskip("deeprobust")
+    model = find_model(name).with_params({"epochs": 3}).instance
+    scores = scores_on_other_edges(model, task, fit := model.fit(task))
+    np.testing.assert_allclose(scores(task.adjacency), fit.scores, atol=1e-4)
+    assert abs(scores(bench.attack(graph, 0.3, "random").adjacency) - scores(task.adjacency)).max() > 1e-3
