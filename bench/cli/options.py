@@ -107,12 +107,8 @@ def items(texts: Texts) -> list[str]:
 
 
 def single_settings(texts: Texts) -> list[str]:
-    """The values of --set. A comma separates two settings only if each part has an =; otherwise it is in a value."""
-    settings = []
-    for text in texts or ():
-        parts = text.split(",")
-        settings += parts if all("=" in part for part in parts) else [text]
-    return settings
+    """The values of --set. A comma starts another setting only if NAME= follows; otherwise it is in a value."""
+    return [part for text in texts or () for part in re.split(r",(?=[^,]*=)", text)]
 
 
 def read_options(given: dict[str, Any]) -> "ReadOptions":

@@ -263,7 +263,7 @@ class Edgeless(Layers):
         (
             OnMask,
             {},
-            "as a dense matrix, which its parameter adjacency sets; it has no gradient with respect to the edges",
+            "has no gradient with respect to the edges",
         ),
         (OnMatrix, {"adjacency": "row"}, "gets D^-1 (A + I) as a sparse matrix"),
         (OnData, {}, "returns several values"),

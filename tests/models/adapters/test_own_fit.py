@@ -10,7 +10,7 @@ import bench
 from bench.attacks.meta_pgd import MetaPGD
 from bench.attacks.prbcd import PRBCD
 from bench.core.terms import OWN_NETWORK
-from bench.methods.calling import access, scores_on_other_edges
+from bench.methods.calling import access, scores_on_other_edges, seeded
 from bench.models.registry import find_model
 from bench.runtime.attacking import attack_task
 
@@ -161,9 +161,9 @@ def test_deeprobusts_class_by_name_is_trained_as_its_adapter_trains_it(task):
     by_name = find_model("deeprobust.graph.defense:GCN").with_params({"nhid": 16, "train_iters": 30}).instance
     adapter = find_model("deeprobust-gcn").with_params({"epochs": 30}).instance
     other = dataclasses.replace(task, adjacency=task.adjacency[::-1][:, ::-1].sorted_indices())
-    expected = adapter.fit(task).module.predict(task.features, other.adjacency).detach()
+    expected = adapter.fit(seeded(adapter, task)).module.predict(task.features, other.adjacency).detach()
     for model in (by_name, adapter):
-        evaded = scores_on_other_edges(model, task, model.fit(task))(other.adjacency)
+        evaded = scores_on_other_edges(model, task, model.fit(seeded(model, task)))(other.adjacency)
         np.testing.assert_allclose(evaded, expected, atol=1e-4)
 
 
