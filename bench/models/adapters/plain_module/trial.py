@@ -86,7 +86,7 @@ def _examine(model: "ModuleModel", network: UserNetwork, task: Task, thorough: b
         if torch.equal(clean, by_new_instance(x, Edges.of(more))):
             return replace(trial, ignores_edges=True)
         output = by_new_instance(x, Edges.of(more).reweighted(weights))
-        (gradient,) = torch.autograd.grad(output.square().sum(), weights, materialize_grads=True)
+        (gradient,) = torch.autograd.grad(output.square().sum() + 0 * weights.sum(), weights)
     except Exception:  # as when it turns its adjacency into a NumPy array, or asserts that the weights are 1
         return replace(trial, takes_weights=False, lacks_gradient=True)
     is_same = torch.allclose(output, clean, atol=1e-3 * float(clean.std()))
