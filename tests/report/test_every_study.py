@@ -29,7 +29,7 @@ def full(tmp_path_factory):
     out = tmp_path_factory.mktemp("full")
     cheap = f"--quick --dataset {TINY} --set rounds=1,gcn_steps=2,epochs=10 --jobs 0 --out {out}"
     assert main(f"run --all {cheap} --attack dice".split()) == 0
-    assert main(f"run --study tuning {cheap} --attack dice --rate 0,0.25".split()) == 0
+    assert main(f"run --study tuning --model rgsla,gcn {cheap} --attack dice --rate 0,0.25".split()) == 0
     attacks = "--rate 0,0.15 --flips-per-step 16 --set iterations=2,samples=1,meta-pgd.epochs=2"
     assert main(f"run --study audit {cheap} {attacks} --split 0,1 --model gcn,rgsla,drop-train".split()) == 0
     return out

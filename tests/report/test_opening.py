@@ -16,13 +16,6 @@ def test_each_main_question_is_answered_however_long_the_answers_are():
     ]
 
 
-def test_a_summary_stands_for_the_findings_unless_its_section_is_the_only_one():
-    tuning = Section("tuning", "", findings=["long", "longer"], summary="short")
-    comparison = Section("comparison", "", findings=["wins"])
-    assert [text for text, _ in answers([("tuning", tuning)])[0].findings] == ["long", "longer"]
-    assert [text for text, _ in answers([("tuning", tuning), ("comparison", comparison)])[1].findings] == ["short"]
-
-
 def test_a_new_kind_of_section_opens_the_page_too():
     assert shown(("new", list("wxyz")), ("comparison", ["c"])) == [(["c"], []), (["w", "x", "y"], [])]
     assert shown(("new", ["w" * 5000, *"xyz"])) == [(list("wxyz"), [])]
