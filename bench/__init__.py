@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bench.api import attack, fit, load_graph, run, sensitivity, tune
+    from bench.api.commands import attack, run, sensitivity, tune
+    from bench.api.fitting import fit
+    from bench.api.graphs import load_graph
     from bench.contracts import check
     from bench.core.defended import Defended
     from bench.core.errors import InputError, NotApplicable
@@ -35,7 +37,8 @@ _HOMES = {
     **dict.fromkeys(["Attacked", "Graph", "Split"], "core.graph"),
     **dict.fromkeys(["Fit", "Model"], "methods.model"),
     **dict.fromkeys(["InputError", "NotApplicable"], "core.errors"),
-    **dict.fromkeys(["attack", "fit", "load_graph", "run", "sensitivity", "tune"], "api"),
+    **dict.fromkeys(["attack", "run", "sensitivity", "tune"], "api.commands"),
+    "fit": "api.fitting", "load_graph": "api.graphs",
 }  # fmt: skip
 
 

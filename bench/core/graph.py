@@ -6,7 +6,6 @@ calls, so the Python interface works on a `snapshot`: a copy that is hashed anew
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -116,7 +115,9 @@ class Graph:
 
         A graph without features gets the identity.
         """
-        chosen = import_module("bench.data.splits.choosing").find_split(self, split)  # which is built on this module
+        from bench.data.splits.choosing import find_split  # here, since that module is built on this one
+
+        chosen = find_split(self, split)
         features = identity(self.n_nodes) if self.features is None else self.features
         arrays = {"x": features.toarray(), "edge_index": np.stack(self.adjacency.nonzero()), "y": self.labels}
         parts = {"train": chosen.train, "val": chosen.val, "test": chosen.test}

@@ -102,8 +102,8 @@ def _around_the_defaults(variant: Variant) -> list[Variant]:
         else:
             values = param.spaced(param.low, param.high, spec.points or _POINTS_IN_A_RANGE)
         points = [{name: value} for value in values if value != model.params.get(name)]
-        sweep = {"spec": spec.model_copy(update={"random": 0}), "varied": {name: param}, "points": points}
-        found.append(dataclasses.replace(variant, label=f"{variant.label}, {name}", **sweep))
+        label, on_grid = f"{variant.label}, {name}", spec.model_copy(update={"random": 0})
+        found.append(dataclasses.replace(variant, label=label, spec=on_grid, varied={name: param}, points=points))
     return found
 
 

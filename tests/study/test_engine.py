@@ -197,6 +197,8 @@ def test_sqlite_3_26_upgrades_a_store_and_adds_to_it():
     shutil.copytree(ROOT / "tests/store/format1", "out", ignore=shutil.ignore_patterns("results.csv"))
     line = f"--dataset {TINY} --model gcn --set epochs=2 --rate 0 --jobs 0 --out out"
     script = f"""
+import os, sys
+sys.setdlopenflags(os.RTLD_LAZY)  # Python's module names newer functions, which are never called
 import sqlite3
 from bench.cli.main import main
 assert sqlite3.sqlite_version_info < (3, 27)

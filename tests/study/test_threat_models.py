@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import bench
 from bench.core.threat_model import ThreatModel
 from bench.data.splits.choosing import find_split
+from bench.models.registry import find_model
 from tests.helpers import TINY, results
 
 SHORT = {
@@ -24,7 +25,7 @@ RUN = f"run --dataset {TINY} --model gcn --set gcn.epochs=10 --seeds 1"
 
 
 def attacked_by(name, graph, **options):
-    target = bench.api.find_model("jaccard").instance.with_params({"epochs": 10}) if name == "adaptive" else VICTIM
+    target = find_model("jaccard").instance.with_params({"epochs": 10}) if name == "adaptive" else VICTIM
     amount = {"budget": 1, "targets": find_split(graph, 0).test[:5]} if name == "nettack" else {"rate": 0.15}
     settings = {f"{name}.{key}": value for key, value in SHORT.get(name, {}).items()}
     return bench.attack(graph, method=name, target=target, set=settings, **amount | options)

@@ -165,8 +165,8 @@ def _finding(done: pd.DataFrame, varied: dict[str, Any]) -> str:
     losses = {str(point): loss for point, rows in done.groupby("point") if (loss := compare(best, rows))}
     if clear := {point: loss for point, loss in losses.items() if loss.low > 0}:
         worst = max(clear, key=lambda point: clear[point].value)
-        loss = replace(effect_cell(clear[worst]), is_signed=False)
-        return f"{text} The largest clear loss is {loss} points, at {point_text(worst, varied)}."
+        largest = replace(effect_cell(clear[worst]), is_signed=False)
+        return f"{text} The largest clear loss is {largest} points, at {point_text(worst, varied)}."
     return f"{text} No value is clearly worse." if any(loss.has_interval for loss in losses.values()) else text
 
 

@@ -210,7 +210,7 @@ def as_model(module: type) -> type[ModuleModel]:
     if not uses_edges:  # it has no edges to be attacked on
         fields = [field for field in fields if field[0] != "adversarial_rate"]
         fields.append(("adversarial_rate", ClassVar[float], 0.0))
-    namespace = {
+    namespace: dict[str, Any] = {
         "__module__": module.__module__,
         "__doc__": vars(module).get("__doc__"),
         "module": module,

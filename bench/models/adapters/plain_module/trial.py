@@ -106,7 +106,7 @@ def count_parameters(model: "ModuleModel", task: Task) -> int:
     with (
         _keeping_random_state(),
         apart(model.module) as cls,
-        register_module_parameter_registration_hook(note),
+        register_module_parameter_registration_hook(note),  # type: ignore[arg-type]  # it may return the parameter
         torch.device("meta"),
         suppress(Exception),
         warnings.catch_warnings(action="ignore"),

@@ -1,0 +1,1 @@
+"""The Python interface. `bench` exports all of it."""
