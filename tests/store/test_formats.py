@@ -69,3 +69,17 @@ def test_stored_targets_and_features_open():
     assert (targeted.budget, targeted.split.test.tolist()) == (2, [5, 6, 8])
     assert (changed.features != graph.features).nnz == int(0.1 * graph.features.nnz)
     assert not targeted.warnings and not changed.warnings
+
+
+@pytest.mark.slow
+def test_the_commands_of_ce6b785_train_nothing_again_in_its_folder(cli):
+    """It has aimed, targeted and transferred attacks, a sweep and an audit, in format 2."""
+    folder = Path(__file__).with_name("ce6b785")
+    out = Path(shutil.copytree(folder, "old", ignore=shutil.ignore_patterns("results.csv")))
+    cli("report --out old")
+    expected = results(folder)
+    assert_frame_equal(results(out)[expected.columns], expected)
+    fits = query(out / "results.db", "SELECT key FROM fits")
+    for (command,) in query(out / "results.db", "SELECT command FROM runs"):
+        cli(command.removeprefix("python -m bench"), "--params", "default")
+    assert query(out / "results.db", "SELECT key FROM fits") == fits
