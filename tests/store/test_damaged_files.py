@@ -82,6 +82,7 @@ def test_the_remedy_works(cli, out, name):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_files_that_follow_from_the_store_are_written_anew(cli, out, damage):
+    cli("report --out o")  # its captions name the folder, which was copied
     before = contents(out)
     derived = [out / "index.html", out / "results.csv", *out.glob("tables/*"), *out.glob("figures/*")]
     derived += out.glob("attacks/*")
@@ -134,7 +135,7 @@ def test_damage_within_optunas_rows_is_named(cli, out, sql):
         ('"trials": 1', '"trials": "one"', "entry 1, trials"),
         ('"trials": 1', '"cdoe": "x", "trials": 1', "entry 1, cdoe"),
         ('"task": "', '"task": "x', "entry 1, task"),
-        ('"format": 1', '"format": "one"', "format"),
+        ('"format": 2', '"format": "one"', "format"),
     ],
 )
 def test_a_typo_in_tuned_values_is_named(cli, out, old, new, message):
