@@ -11,6 +11,7 @@ from bench.data.attacked.files import count_flips, read_attacked
 from bench.data.datasets.catalogue import PAPER_GRAPHS
 from bench.data.splits.choosing import find_split, stratified_split
 from bench.runtime.jobs import AttackJob
+from bench.store.tuned import split_digest
 from bench.study.definition import make_study
 from bench.study.evaluate import jobs_of, resolve
 from bench.study.expand import expand
@@ -48,3 +49,26 @@ def test_the_shipped_flips_are_those_that_the_attack_makes(paper_data, cli):
     anew = read_attacked(Path("anew/attacks/cora_metattack_0.001_split-3.npz"), graph)
     assert count_flips(graph, anew.adjacency) == 5 and anew.digest == shipped.digest
     assert shipped.split.digest == find_split(graph, 3).digest
+
+
+@pytest.mark.parametrize("dataset", PAPER_GRAPHS)
+def test_each_split_has_its_own_setting_for_all_rates_from_the_same_search(paper_data, dataset):
+    models = ["gcn", "gat", "rgsla", "mlp", *(["knn-gcn", "feature-kernel"] * (dataset != "polblogs"))]
+    fits = [
+        fit
+        for splits in (list(range(10)), ["published"])
+        for fit in planned(datasets=[dataset], models=models, splits=splits, rates=[0, 0.1, 0.25])[0]
+    ]
+    settings = {(fit.row["model"], fit.row["split"], fit.row["params"]) for fit in fits}
+    assert len(settings) == 11 * len(models)
+    for fit in fits:
+        tuned = fit.variant.tuned
+        assert tuned.is_shipped and not tuned.is_stale and tuned.entry["trials"] == 16
+        assert tuned.entry["split_digest"] == split_digest(fit.cell.case.split)
+    others, _ = planned(datasets=[dataset], models=models, splits=[10], rates=[0])
+    assert {fit.variant.params_source for fit in others} == {"default"}
+
+
+def test_a_named_setting_is_the_published_splits_on_another_graph(paper_data):
+    [fit], _ = planned(datasets=["citeseer"], models=["gcn"], rates=[0], params="tuned:cora@10%")
+    assert (fit.variant.search["dataset"], fit.variant.search["split"]) == ("cora", "published")

@@ -129,7 +129,7 @@ def test_a_failing_half_gets_few_trials_among_other_parameters_too(fails, most):
 
 SPY = """
 from dataclasses import dataclass
-import json, bench, numpy as np
+import json, pathlib, bench, numpy as np
 
 @dataclass(frozen=True)
 class Spy(bench.Attack):
@@ -137,7 +137,7 @@ class Spy(bench.Attack):
 
     def perturb(self, task):
         known = np.flatnonzero(task.labels >= 0).tolist()
-        with open("seen.jsonl", "a") as file:
+        with open(pathlib.Path(__file__).with_name("seen.jsonl"), "a") as file:
             print(json.dumps([task.target.lr, task.target_seed, task.budget, task.test.tolist(), known]), file=file)
         return [(task.train[0], node) for node in task.test[: task.budget]]
 """
