@@ -52,8 +52,9 @@ class Importer:
         if name not in self.sources:
             others = (finder for finder in sys.meta_path if not isinstance(finder, Importer))
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-            if spec is None and any(known.startswith(f"{name}.") for known in self.sources):
-                return ModuleSpec(name, None, is_package=True)  # a folder that this machine lacks
+            is_package = spec is not None and spec.submodule_search_locations is not None
+            if not is_package and any(known.startswith(f"{name}.") for known in self.sources):
+                return ModuleSpec(name, None, is_package=True)  # a folder that this machine lacks, or that a file hides
             if not spec or not str(spec.origin).endswith(".py") or is_installed(file := Path(str(spec.origin))):
                 return spec
             self.sources[name] = Source(str(self._original(file)), file.read_bytes())
