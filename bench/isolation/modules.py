@@ -53,8 +53,12 @@ class Importer:
             others = (finder for finder in sys.meta_path if not isinstance(finder, Importer))
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
             is_package = spec is not None and spec.submodule_search_locations is not None
-            if not is_package and any(known.startswith(f"{name}.") for known in self.sources):
-                return ModuleSpec(name, None, is_package=True)  # a folder that this machine lacks, or that a file hides
+            inside = next((known for known in self.sources if known.startswith(f"{name}.")), None)
+            if inside and not is_package:  # a folder that this machine lacks, or that a file of its name hides
+                levels = inside.count(".") - name.count(".") - 1 + self.sources[inside].is_package
+                spec = ModuleSpec(name, None)
+                spec.submodule_search_locations = [str(Path(self.sources[inside].path).parents[levels])]
+                return spec
             if not spec or not str(spec.origin).endswith(".py") or is_installed(file := Path(str(spec.origin))):
                 return spec
             self.sources[name] = Source(str(self._original(file)), file.read_bytes())

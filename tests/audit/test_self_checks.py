@@ -42,6 +42,11 @@ class Memorising(Net):
         return super().forward(x, *vars(self).setdefault("first_graph", (edge_index, edge_weight.detach())))
 
 
+class Blind(Net):
+    def forward(self, x, edge_index, edge_weight):
+        return super().forward(x, edge_index, 0 * edge_weight)
+
+
 class Misleading(Net):
     """The same values with the opposite gradient, so that an attack on it helps it."""
 
@@ -75,10 +80,8 @@ attacks = [
 def summary(tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
     (folder / "tricks.py").write_text(MODELS)
-    names = [
-        "gcn",
-        *(f"{folder}/tricks.py:{name}" for name in ("Detached", "Rooted", "Memorising", "Misleading", "Unweighted")),
-    ]
+    classes = ("Detached", "Rooted", "Memorising", "Blind", "Misleading", "Unweighted")
+    names = ["gcn", *(f"{folder}/tricks.py:{name}" for name in classes)]
     (folder / "tricky.toml").write_text(f"{STUDY}models = {names}")
     assert main(f"run --study {folder}/tricky.toml --set lr=0.05,epochs=15 --jobs 0 --out {folder}/out".split()) == 0
     [path] = Path(folder, "out/tables").glob("*summary*.csv")
@@ -91,7 +94,8 @@ def summary(tmp_path_factory):
     [
         ("Detached", "no gradient"),
         ("Rooted", "no gradient"),
-        ("Memorising", "ignores edges"),
+        ("Memorising", "no gradient"),  # a new instance of it does see the attacked edges
+        ("Blind", "ignores edges"),
         ("Misleading", "beaten by transfer"),
         ("Misleading", "rises with budget"),
     ],
