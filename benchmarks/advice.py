@@ -21,7 +21,7 @@ HELD_OUT = [5, 6, 7, 8, 9]
 
 
 def advised_command(page: Path) -> list[str]:
-    [command] = re.findall(r"<code>python -m bench (tune --dataset YOUR_GRAPH.*?)</code>", page.read_text("utf-8"))
+    command = re.findall(r"<code>python -m bench (tune --dataset YOUR_GRAPH.*?)</code>", page.read_text("utf-8"))[0]
     return shlex.split(html.unescape(command))
 
 
