@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 CHECKOUT = Path(__file__).parent.parent
-RELEASE = "6aaa099"
+RELEASE = "ce6b785"
 
 
 def source_at(commit: str, scratch: Path) -> Path:

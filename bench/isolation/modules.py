@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 _INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1])
 LIBRARIES = ("bench", "numpy", "scipy", "torch", "torch_geometric")  # even if they are installed from a clone
+_of_libraries: dict[str, ModuleType] = {}  # thousands, which need not be looked at again for each fit
 
 
 class Source(NamedTuple):
@@ -84,9 +85,13 @@ def is_library(name: str | None) -> bool:
 
 
 def users_modules() -> list[str]:
-    names = list(sys.modules)
-    packages = {name for name in names if "." not in name and _place_of(name) and not is_library(name)}
-    return [name for name in names if name.partition(".")[0] in packages or name == "__main__"]
+    found = []
+    for name, module in [item for item in sys.modules.copy().items() if _of_libraries.get(item[0]) is not item[1]]:
+        if is_library(name):
+            _of_libraries[name] = module
+        elif name == "__main__" or _place_of(name.partition(".")[0]):
+            found.append(name)
+    return found
 
 
 def _place_of(package: str) -> str | None:

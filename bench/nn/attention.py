@@ -15,7 +15,7 @@ from bench.nn.receptive_field import inputs_of
 from bench.nn.reuse import current_random, current_step, once_per_graph
 from bench.nn.sparse import Block, Pattern, Sparse
 
-_SLOPE = 0.2
+SLOPE = 0.2
 _SAFE_EXPONENT = 30.0  # below this, exp() neither overflows nor vanishes in float32
 _THIN_RATE, _THIN_ENTRIES = 0.4, 30_000  # from both on, leaving dropped weights out is faster than zeroing them
 
@@ -63,7 +63,7 @@ class Attention:
     ) -> tuple[Tensor, _Pass]:
         """The [rows · heads, width] means. `scoring` takes a node's units to its s·h and t·h of each head."""
         ends = (projected @ scoring).view(2 * len(projected), -1)
-        logits = exponents = leaky_relu(self._add_ends @ ends, _SLOPE, inplace=True)
+        logits = exponents = leaky_relu(self._add_ends @ ends, SLOPE, inplace=True)
         if 2 * ends.detach().abs().max().item() > _SAFE_EXPONENT:
             present = logits.detach()
             if self._edge_weights is not None:
@@ -100,7 +100,7 @@ class Attention:
         grad_totals = coefficients.with_values(own).row_sums().view_as(done.totals).div_(done.totals).neg_()
         grad_logits = grad_totals.index_select(0, self._rows).mul_(done.weights)
         grad_logits.view(-1).index_add_(0, done.places, own)
-        grad_sums = grad_logits.mul_(done.logits.sign().clamp_(min=_SLOPE))  # through leaky_relu
+        grad_sums = grad_logits.mul_(done.logits.sign().clamp_(min=SLOPE))  # through leaky_relu
         grad_ends = self._add_ends.transposed_times(grad_sums).view(len(projected), -1)
         return coefficients.transposed_times(grad).view_as(projected).addmm_(
             grad_ends, scoring.T
@@ -128,6 +128,11 @@ class _FirstOrder(torch.autograd.Function):
 def _ones(indices: np.ndarray, indptr: np.ndarray, width: int, like: Tensor) -> Sparse:
     matrix = sp.csr_array((indices, indices, indptr), (len(indptr) - 1, width))
     return Sparse(Pattern(matrix, like.device), like.new_ones(len(indices)))
+
+
+@once_per_graph
+def attention_on(looped: Sparse, heads: int) -> Attention:
+    return Attention(looped.pattern.block(np.arange(looped.shape[0])), looped.values, heads)
 
 
 def attention_field(looped: Sparse, x: Matrix, nodes: Nodes | None, heads: int) -> tuple[Matrix, Attention, Attention]:

@@ -46,6 +46,7 @@ class Network(Module):
     """
 
     feature_scale: np.ndarray | None = None  # [d]: if set, ordinary features are divided by it first
+    penalty: Tensor | float = 0.0  # what a training pass adds to the cross-entropy
 
     def forward(self, x: Matrix, edges: Edges, nodes: Nodes | None = None) -> Tensor:
         """The [nodes, classes] logits from the [n, d] features; by default those of all n nodes."""
@@ -53,7 +54,8 @@ class Network(Module):
 
     def training_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The loss of the pass that has just given these logits."""
-        return cross_entropy(logits, labels)
+        loss = cross_entropy(logits, labels)
+        return loss + self.penalty if torch.is_tensor(self.penalty) else loss
 
     @property
     def for_users(self) -> nn.Module:

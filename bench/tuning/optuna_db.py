@@ -178,9 +178,12 @@ def grid_distribution(spec: Param, values: Sequence[Any]) -> BaseDistribution:
 
 
 def finished_trial(
-    params: Mapping[str, Any], space: Space, value: float | None, seconds: float = 0, **attributes: Any
+    params: Mapping[str, Any], space: Space, value: float | None, seconds: float = 0, steps: dict[int, float] | None = None, **attributes: Any
 ) -> FrozenTrial:
-    """One that ends now, after so many seconds. Only the attribute `params` holds a value outside the space."""
+    """One that ends now, after so many seconds. Only the attribute `params` holds a value outside the space.
+
+    Without a value it failed, or was pruned if it has scores for some `steps`.
+    """
     inside = {}
     for name, distribution in space.items():
         if isinstance(distribution, CategoricalDistribution):
@@ -190,7 +193,8 @@ def finished_trial(
         if fits:
             inside[name] = distribution
     trial = create_trial(
-        state=TrialState.FAIL if value is None else TrialState.COMPLETE,
+        state=TrialState.COMPLETE if value is not None else TrialState.PRUNED if steps else TrialState.FAIL,
+        intermediate_values=steps,
         value=value,
         params={name: params[name] for name in inside},
         distributions=inside,

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from optuna.trial import FrozenTrial
+from optuna.trial import FrozenTrial, TrialState
 
 from bench.core.hashing import digest
 from bench.core.terms import MAX_SEEDS
@@ -20,7 +20,7 @@ from bench.study.session import Session
 from bench.study.tuned_params import task_of
 from bench.study.variants import Variant
 from bench.tuning.optuna_db import Space, distribution_holding
-from bench.tuning.proposals import Setting, propose
+from bench.tuning.proposals import Setting, is_hopeless, propose
 
 BATCH = 4
 FINALISTS = 3
@@ -38,10 +38,32 @@ class Search:
     trials: list[FrozenTrial] = field(default_factory=list)
     earlier: list[FrozenTrial] = field(default_factory=list)  # those that optuna.db has
 
-    def cells(self, setting: Setting, seeds: Sequence[int]) -> list[Cell]:
+    def cells(self, setting: Setting, seeds: Sequence[int], cases: Sequence[Case] = ()) -> list[Cell]:
         """Case by case. An attack that would spare the validation nodes is aimed at them."""
-        cells = (Cell(case, self.variant, seed, setting, chooses=True) for case in self.cases for seed in seeds)
+        cells = (Cell(case, self.variant, seed, setting, chooses=True) for case in cases or self.cases for seed in seeds)
         return [cell.for_validation for cell in cells]
+
+    @cached_property
+    def steps(self) -> list[Case]:
+        """The cases in the order in which a trial meets them. The highest rate tells settings apart best.
+
+        Before a trial gets an attack of its own, it meets the clean graph, on which it would score no less.
+        """
+        ordered = sorted(self.cases, key=lambda case: -case.rate)
+        return [replace(ordered[0], rate=0.0, budget=0)] * ordered[0].spares_validation(self.variant) + ordered
+
+    def scores_so_far(self, accuracies: Sequence[float]) -> dict[int, float]:
+        """From the accuracies of its first steps, a trial's score after each. Step 0 is that on the clean graph."""
+        extra = len(self.steps) - len(self.cases)
+        scores = {step: self.score(accuracies[extra : extra + step]) for step in range(1, len(accuracies) - extra + 1)}
+        return dict(enumerate(accuracies[:extra])) | scores
+
+    def gives_up(self, number: int, setting: Setting, accuracies: Sequence[float]) -> bool:
+        """As `ask`, it depends on earlier batches alone. A trial that optuna.db has whole stays whole."""
+        stored = self.earlier[number] if number < len(self.earlier) else None
+        if stored and stored.user_attrs["params"] == setting and stored.state == TrialState.COMPLETE:
+            return False
+        return is_hopeless(self.trials[: number - number % BATCH], self.scores_so_far(accuracies), FINALISTS)
 
     @cached_property
     def name(self) -> str:
@@ -84,7 +106,7 @@ class Search:
         )
         if number < len(self.earlier) and history == stored:  # another version of Optuna might propose otherwise
             return self.earlier[number].user_attrs["params"]
-        return propose(self.space, history, seed=number) if number else self.start
+        return propose(self.space, self.trials[:known], seed=number) if number else self.start
 
     def finalists(self) -> list[FrozenTrial]:
         """The defaults first, so that they win a tie."""
@@ -103,7 +125,7 @@ class Search:
             "graph_digest": graph_digest(case.graph),
             "split_digest": split_digest(case.split),
             **identity_of(model),
-            "trials": sum(trial.value is not None for trial in self.trials),
+            "trials": sum(trial.state != TrialState.FAIL for trial in self.trials),
             "fixed": list(model.instance.given_params),
             "space": {name: space_text(self.space[name]) for name in self.replaced},
             "joint": self.joint,

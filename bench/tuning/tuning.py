@@ -1,18 +1,20 @@
 """`tune`: the same search on validation accuracy for every model. It asks, evaluates and tells.
 
-Trials are scored with one seed. The best few then meet the defaults on fresh seeds, which a trial that was merely lucky
+Trials are scored with one seed, case by case, and a hopeless one is pruned. The best few then meet the defaults on fresh seeds, which a trial that was merely lucky
 does not survive. Every command goes through all trials, since a fit that is stored costs nothing; so one that failed is
 tried again.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 
 import numpy as np
+from optuna.trial import FrozenTrial
 
 from bench.store.tuned import Entry
 from bench.study.attacking import attacked_graph, is_made, lacking_attacks, make_graphs
-from bench.study.cases import Case
+from bench.study.cases import Case, Cell
 from bench.study.estimates import Estimate, check_count, estimate
 from bench.study.evaluate import evaluate, jobs_of
 from bench.study.session import Session
@@ -20,6 +22,25 @@ from bench.study.variants import Variant
 from bench.tuning.optuna_db import finished_trial, open_optuna, stored_trials, with_choice, write_study
 from bench.tuning.proposals import Setting
 from bench.tuning.search import BATCH, FINAL_SEEDS, FINALISTS, SEARCH_SEED, Search, find_searches
+
+
+@dataclass
+class _Trial:
+    search: Search
+    number: int
+    setting: Setting
+    accuracies: list[float] = field(default_factory=list)  # of its steps so far
+    seconds: float = 0.0
+    has_failed: bool = False
+
+    @property
+    def steps_left(self) -> list[Case]:
+        return self.search.steps[len(self.accuracies) :]
+
+    def finished(self) -> FrozenTrial:
+        scores = {} if self.has_failed else self.search.scores_so_far(self.accuracies)
+        value = None if self.steps_left else scores[max(scores)]
+        return finished_trial(self.setting, self.search.stored_space, value, self.seconds, scores)
 
 
 def estimate_tuning(
@@ -51,7 +72,8 @@ def tune(
                 session.messages.say(f"{search} already has {len(search.earlier)} trials here, which all count.")
         searches = _run_trials(session, searches, trials)
         finalists = [(search, trial.user_attrs["params"]) for search in searches for trial in search.finalists()]
-        scores = iter(_measure(session, finalists, FINAL_SEEDS, "Checking the best trials on fresh seeds"))
+        cells = [search.cells(setting, FINAL_SEEDS) for search, setting in finalists]
+        scores = iter(_measure(session, cells, len(FINAL_SEEDS), "Checking the best trials on fresh seeds"))
         entries = []
         for search in searches:
             chosen, found = _choose(session, search, [next(scores)[0] for _ in search.finalists()])
@@ -61,18 +83,14 @@ def tune(
 
 
 def _measure(
-    session: Session,
-    settings: Sequence[tuple[Search, Setting]],
-    seeds: Sequence[int],
-    progress: str | Callable[[float], None],
+    session: Session, cells: Sequence[list[Cell]], seeds: int, progress: str | Callable[[float], None]
 ) -> list[tuple[list[float] | None, float]]:
-    """For each, its validation accuracy in each case, or None if anything failed; and its seconds of training."""
-    cells = [search.cells(setting, seeds) for search, setting in settings]
+    """For each list, the validation accuracy in each case, or None if anything failed; and its seconds of training."""
     rows = evaluate(session, [cell for own in cells for cell in own], progress)
     measured = []
     for own, end in zip(cells, np.cumsum(list(map(len, cells))), strict=True):
         part = rows[end - len(own) : end]
-        accuracies = part.val_accuracy.to_numpy().reshape(-1, len(seeds)).mean(axis=1)
+        accuracies = part.val_accuracy.to_numpy().reshape(-1, seeds).mean(axis=1)
         measured.append((None if np.isnan(accuracies).any() else accuracies.tolist(), float(part.seconds.sum())))
     return measured
 
@@ -80,22 +98,35 @@ def _measure(
 def _run_trials(session: Session, searches: list[Search], trials: int) -> list[Search]:
     """Bring each search to at least this many trials. One whose defaults fail or do not apply is dropped."""
     counts = {search: max(trials, len(search.earlier)) for search in searches}
-    total = sum(count * len(search.cases) for search, count in counts.items())
+    total = sum(count * len(search.steps) for search, count in counts.items())
     with session.messages.progress("Tuning", total, "fits") if total else nullcontext(print) as advance:
         for start in range(0, max(counts.values(), default=0), BATCH):
             batch = [
-                (search, search.ask(number))
+                _Trial(search, number, search.ask(number))
                 for search, count in counts.items()
                 for number in range(start, min(start + BATCH, count))
             ]
-            measured = _measure(session, batch, [SEARCH_SEED], advance)
-            for (search, setting), (accuracies, seconds) in zip(batch, measured, strict=True):
-                value = None if accuracies is None else search.score(accuracies)
-                search.trials.append(finished_trial(setting, search.stored_space, value, seconds))
+            _run_batch(session, batch, advance)
+            for trial in batch:
+                trial.search.trials.append(trial.finished())
             for search in [search for search in counts if search.trials[0].value is None]:
                 session.messages.say(f"Not tuned, since its defaults fail or do not apply: {search}.")
-                advance((counts.pop(search) - len(search.trials)) * len(search.cases))
+                advance((counts.pop(search) - len(search.trials)) * len(search.steps))
     return list(counts)
+
+
+def _run_batch(session: Session, running: list[_Trial], advance: Callable[[float], None]) -> None:
+    while running:
+        cells = [each.search.cells(each.setting, [SEARCH_SEED], each.steps_left[:1]) for each in running]
+        measured, going_on = _measure(session, cells, 1, advance), []
+        for trial, (accuracies, seconds) in zip(running, measured, strict=True):
+            trial.accuracies, trial.seconds = trial.accuracies + (accuracies or []), trial.seconds + seconds
+            trial.has_failed = not accuracies
+            if trial.has_failed or (trial.steps_left and trial.search.gives_up(trial.number, trial.setting, trial.accuracies)):
+                advance(len(trial.steps_left) - trial.has_failed)
+            elif trial.steps_left:
+                going_on.append(trial)
+        running = going_on
 
 
 def _choose(session: Session, search: Search, measured: Sequence[list[float] | None]) -> tuple[int | None, list[Entry]]:

@@ -32,11 +32,20 @@ ADJACENCIES = {
 class Given:
     """What a module was given, which the harness must recognise when the module uses it."""
 
+    edges: Edges = None  # type: ignore[assignment]  # as observed
+    edge_index: Tensor | None = None  # of these edges
+    edge_weight: Tensor | None = None
     twins: list[Twins] = field(default_factory=list)
     weights: list[tuple[Tensor, Tensor]] = field(default_factory=list)  # of each edge_index
     has_edge_weight: bool = False
     has_matrix: bool = False
     has_torch_sparse: bool = False
+
+    def observed(self, edge_index: Any, edge_weight: Any = None) -> Edges | None:
+        """The observed edges, if these are their tensors and the module has not edited them."""
+        is_own = edge_weight is None or edge_weight is self.edges.weights
+        is_own = is_own or (edge_weight is self.edge_weight and not edge_weight._version)
+        return self.edges if is_own and edge_index is self.edge_index and not edge_index._version else None
 
 
 class Inputs:
@@ -54,13 +63,17 @@ class Inputs:
     @cached_property
     def edge_index(self) -> Tensor:
         """[2, entries], with both directions of each edge."""
-        self._given.weights.append((edge_index := _entries(self._edges.adjacency), self._edges.weights))
+        self._given.weights.append((edge_index := entries_of(self._edges.adjacency), self._edges.weights))
+        if self._edges is self._given.edges:
+            self._given.edge_index = edge_index
         return edge_index
 
     @cached_property
     def edge_weight(self) -> Tensor:
-        self._given.has_edge_weight = True
-        return self._edges.weights.clone()
+        self._given.has_edge_weight, edge_weight = True, self._edges.weights.clone()
+        if self._edges is self._given.edges:
+            self._given.edge_weight = edge_weight
+        return edge_weight
 
     @property
     def features(self) -> sp.csr_matrix:
@@ -85,7 +98,7 @@ class Inputs:
             from torch_sparse import SparseTensor
 
             self._given.has_torch_sparse = True
-            return SparseTensor.from_edge_index(_entries(matrix), matrix.values.clone(), matrix.shape, is_sorted=True)
+            return SparseTensor.from_edge_index(entries_of(matrix), matrix.values.clone(), matrix.shape, is_sorted=True)
         self._given.twins.append(twins := Twins.of(_sparse_tensor(matrix), matrix))
         return twins.tensor
 
@@ -99,7 +112,7 @@ class Inputs:
 
     def cosine(self) -> Tensor:
         """[entries]: the cosine similarity of the features at the two ends of each edge."""
-        ends = _entries(self._edges.adjacency).cpu().numpy()
+        ends = entries_of(self._edges.adjacency).cpu().numpy()
         return self._edges.weights.new_tensor(row_products(unit_rows(canonical(self._x.to_scipy())), *ends))
 
     def keep_edges(self, keep: Any) -> "Inputs":
@@ -123,7 +136,7 @@ class Inputs:
         return Inputs(self._task, self._x, edges, self._given)
 
 
-def _entries(matrix: Sparse) -> Tensor:
+def entries_of(matrix: Sparse) -> Tensor:
     return torch.stack([matrix.pattern.rows, matrix.pattern.columns]).long()
 
 
@@ -137,7 +150,7 @@ def _matrix(edges: Edges, kind: str) -> Sparse:
 
 
 def _sparse_tensor(matrix: Sparse) -> Tensor:
-    tensor = torch.sparse_coo_tensor(_entries(matrix), matrix.values.clone(), matrix.shape, check_invariants=False)
+    tensor = torch.sparse_coo_tensor(entries_of(matrix), matrix.values.clone(), matrix.shape, check_invariants=False)
     return tensor.coalesce()
 
 

@@ -1,8 +1,9 @@
 """The model that trains a user's class: in the shared loop, by its own `fit`, or not at all."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -22,13 +23,14 @@ from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.parameters import decoded, own_parameters, parameters_of
 from bench.models.adapters.plain_module.signature import DENSE, HOOK, NO_GRAPH, forms_of
 from bench.models.adapters.plain_module.trained import Trained, load_weights
-from bench.models.adapters.plain_module.trial import Trial, count_parameters, sizes_of, small_task, stand_in, try_module
+from bench.models.adapters.plain_module.trial import Trial, agrees_when_fast, count_parameters, sizes_of, small_task, stand_in, try_module
 from bench.models.gcn import GCN
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
 from bench.nn.network import Network
 from bench.nn.random_stream import RandomStream
 
+T = TypeVar("T")
 _MOST_NODES_DENSE = 5000  # in a trial
 _MOST_PARAMETERS_TRIED = 30_000_000  # a larger module is built only once the memory is known to suffice
 _EPOCHS = ("train_iters", "n_epochs", "num_epochs", "max_epochs", "max_epoch", "max_iter")  # in a fit of its own
@@ -38,7 +40,7 @@ _EPOCHS = ("train_iters", "n_epochs", "num_epochs", "max_epochs", "max_epoch", "
 class ModuleModel(Neural):
     """The base of the classes that `as_model` makes."""
 
-    version = 3
+    version = 4
     module: ClassVar[Any]  # the user's class
     trials: ClassVar[dict[tuple, Any]]  # kept with the class, so that they go when it does
 
@@ -76,6 +78,12 @@ class ModuleModel(Neural):
         return construct(cls, decoded(self.params, self.declared()), task)
 
     def as_network(self, instance: nn.Module, task: Task, form: str) -> UserNetwork:
+        network = self.as_written(instance, task, form)
+        if network.pyg_layers and self._once(agrees_when_fast, *sizes_of(task), form):
+            network.speed_up()
+        return network
+
+    def as_written(self, instance: nn.Module, task: Task, form: str) -> UserNetwork:
         network = UserNetwork(instance, task, form, self.matrix_kind, with_units=self.is_pretrained)
         if any(map(nn.parameter.is_lazy, (*network.parameters(), *network.buffers()))):
             with torch.no_grad():  # lazy layers learn their sizes from a first call
@@ -120,6 +128,10 @@ class ModuleModel(Neural):
             return self._needs_forward
         trial = self._small_trial(features=16, classes=3, thorough=True)
         return trial.takes_weights if trial.form else self._needs_forward  # it may run on the real graph only
+
+    @property
+    def only_propagates(self) -> bool:  # type: ignore[override]
+        return self.weighs_edges and self._parameter_count(16, 3) <= _MOST_PARAMETERS_TRIED and self._small_trial(16, 3, True).only_propagates
 
     @property
     def gives_predictor(self) -> bool:
@@ -176,19 +188,21 @@ class ModuleModel(Neural):
         trial = self._small_trial(*sizes_of(graph), thorough)
         if self._fails(trial) and not isinstance(trial.error, InputError):
             forms = [each for each in forms_of(self.module) if each != DENSE or graph.n_nodes <= _MOST_NODES_DENSE]
-            trial = try_module(self, forms, stand_in(graph), thorough)
+            trial = try_module(self, stand_in(graph), forms, thorough)
         if self._fails(trial):
             raise messages.cannot_run(self, trial)
         return trial
 
     def _small_trial(self, features: int, classes: int, thorough: bool) -> Trial:
-        if (key := (self, features, classes, thorough)) not in self.trials:
-            self.trials[key] = try_module(self, forms_of(self.module), small_task(features, classes), thorough)
-        return self.trials[key]
+        return self._once(try_module, features, classes, forms_of(self.module), thorough)
 
     def _parameter_count(self, features: int, classes: int) -> int:
-        if (key := (self, features, classes)) not in self.trials:
-            self.trials[key] = count_parameters(self, small_task(features, classes))
+        return self._once(count_parameters, features, classes)
+
+    def _once(self, trial: Callable[..., T], features: int, classes: int, *options: Any) -> T:
+        """The result of a trial on the small graph."""
+        if (key := (self, trial, features, classes, *options)) not in self.trials:
+            self.trials[key] = trial(self, small_task(features, classes), *options)
         return self.trials[key]
 
     def _fails(self, trial: Trial) -> bool:

@@ -2,13 +2,14 @@
 
 import copy
 import inspect
-from contextlib import nullcontext
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from bench.core.task import Task
+from bench.models.adapters.plain_module.fast_layers import FastLayers
 from bench.models.adapters.plain_module.inputs import Given, Inputs
 from bench.models.adapters.plain_module.pyg_layers import WeightedLayers, clear_caches, pyg_layers
 from bench.models.adapters.plain_module.signature import forward_arguments
@@ -35,8 +36,20 @@ class UserNetwork(Network):
         self._graph: tuple = ()  # the features and the edges from which the arguments were derived
         self._watched: set[bool] = set()  # the modes in which a call has been checked for edits to its inputs
         self._edited: set[int] = set()  # the places in `given.twins` of the inputs that it edits
-        self._extra_loss: Tensor | float = 0.0
+        self._fast: FastLayers | None = None
         self.returns_several = False
+
+    def train(self, mode: bool = True) -> Self:
+        """As the built-in models', unless the module has a `train` of its own."""
+        parts = list(self.module.modules())
+        if any(type(part).train is not nn.Module.train for part in parts):
+            return super().train(mode)
+        for part in (self, *parts):
+            vars(part)["training"] = mode
+        return self
+
+    def speed_up(self) -> None:
+        self._fast = FastLayers(self.pyg_layers)
 
     @property
     def for_users(self) -> nn.Module:
@@ -55,12 +68,9 @@ class UserNetwork(Network):
                 self._edited |= edited
                 output = self._call(x, edges)
         # Here, since an attack calls this with other parameters than the module's own.
-        self._extra_loss = self._extra_loss_of(output) if self.training else 0.0
-        self.returns_several = isinstance(output, tuple | list | dict)
+        penalty = self._extra_loss_of(output) if self.training else 0.0
+        vars(self).update(penalty=penalty, returns_several=isinstance(output, tuple | list | dict))
         return rows_of(scores_in(output, (x.shape[0], self._task.n_classes)), nodes)
-
-    def training_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return super().training_loss(logits, labels) + self._extra_loss
 
     def _call(self, x: Matrix, edges: Edges) -> Any:
         if self._graph != (x, edges) or edges.weights.requires_grad or x.values.requires_grad:
@@ -70,22 +80,27 @@ class UserNetwork(Network):
         elif self._graph != (x, edges):
             self._derive_arguments(x, edges)
         (positional, keywords), given = self._arguments, self.given
-        weighting: Any = nullcontext()
-        if self.pyg_layers and any(each.requires_grad or (each != 1).any() for _, each in given.weights):
-            weighting = WeightedLayers(self.pyg_layers, given.weights, x.shape[0], given.has_edge_weight)
         unedited = (twins for place, twins in enumerate(given.twins) if place not in self._edited)
         positional = [copy.copy(each) if hasattr(each, "edge_stores") else each for each in positional]  # PyG's Data
-        with weighting, SparseProducts(unedited):
-            return self.module(*positional, **keywords)
+        with ExitStack() as undo:
+            weighting = None
+            if self._is_weighted:
+                weighting = WeightedLayers(undo, self.pyg_layers, given.weights, x.shape[0], given.has_edge_weight)
+            if self._fast:
+                self._fast.install(undo, given, weighting)
+            with SparseProducts(unedited):
+                return self.module(*positional, **keywords)
 
     def _derive_arguments(self, x: Matrix, edges: Edges) -> None:
-        self._graph, self.given = (x, edges), Given()
+        self._graph, self.given = (x, edges), Given(edges)
         with torch.enable_grad():  # a later call may need the gradient that this one does not
             if self._scale is not None:
                 scale = x.values.new_tensor(self._scale)
                 x = x.with_values(x.values * (scale[x.pattern.columns] if isinstance(x, Sparse) else scale))
             graph = Inputs(self._task, x, edges, self.given)
             self._arguments: Any = forward_arguments(self.module, self.form, graph, self._adjacency)
+        weights = (each for _, each in self.given.weights if self.pyg_layers)
+        self._is_weighted = any(each.requires_grad or (each != 1).any() for each in weights)
 
     def _extra_loss_of(self, output: Any) -> Tensor | float:
         extra_loss = getattr(self.module, "extra_loss", None)

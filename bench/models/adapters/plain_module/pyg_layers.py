@@ -15,8 +15,8 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
+from types import MethodType
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -34,53 +34,57 @@ def clear_caches(layers: Iterable[nn.Module]) -> None:
                 setattr(layer, name, None)
 
 
+def replaced(undo: ExitStack, variables: dict[str, Any], name: str, value: Any) -> None:
+    """As `patch.dict`, which copies the whole dictionary and is too slow for every pass."""
+    if name in variables:
+        undo.callback(variables.__setitem__, name, variables[name])
+    else:
+        undo.callback(variables.pop, name)
+    variables[name] = value
+
+
 class WeightedLayers:
-    """A context in which the layers weigh their edges.
+    """The layers weigh their edges until `undo` is closed.
 
     `graphs` holds each edge_index that the module gets, with its weights. `is_given` says that it gets weights too.
     """
 
-    def __init__(self, layers: Sequence[Any], graphs: list[tuple[Tensor, Tensor]], size: int, is_given: bool) -> None:
-        self._layers, self._graphs, self._size, self._is_given = layers, graphs, size, is_given
-        self._is_weighted = False  # whether the running layer has applied the weights already
-        self._current: Tensor | None = None  # the edges of its messages
-
-    def __enter__(self) -> None:
+    def __init__(
+        self, undo: ExitStack, layers: Sequence[Any], graphs: list[tuple[Tensor, Tensor]], size: int, is_given: bool
+    ) -> None:
         from torch_geometric.nn import MessagePassing
         from torch_geometric.utils import softmax
 
-        self._undo = undo = ExitStack()
-        for layer in self._layers:
+        self._undo, self._graphs, self._size, self._is_given = undo, graphs, size, is_given
+        self.is_weighted = False  # whether the running layer has applied the weights already
+        self._current: Tensor | None = None  # the edges of its messages
+        for layer in layers:
             undo.callback(layer.register_forward_pre_hook(self._before_layer, with_kwargs=True).remove)
             undo.callback(layer.register_propagate_forward_pre_hook(self._note_edges).remove)
             undo.callback(layer.register_edge_update_forward_pre_hook(self._note_edges).remove)
             if type(layer).aggregate is MessagePassing.aggregate and layer.aggr_module is not None:
-                vars(layer.aggr_module)["forward"] = partial(self._aggregate, layer.aggr_module)
-                undo.callback(vars(layer.aggr_module).pop, "forward", None)
+                replaced(undo, vars(layer.aggr_module), "forward", partial(self._aggregate, layer.aggr_module))
             else:
                 undo.callback(layer.register_message_forward_hook(self._weigh_messages).remove)
             for variables in (layer.message.__globals__, layer.edge_update.__globals__):
                 if variables.get("softmax") is softmax:  # no hook lies between a softmax and the dropout after it
-                    undo.enter_context(patch.dict(variables, softmax=partial(self._weighted_softmax, softmax)))
-
-    def __exit__(self, *_: object) -> None:
-        self._undo.close()
+                    replaced(undo, variables, "softmax", partial(self._weighted_softmax, softmax))
 
     def _before_layer(self, layer: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]] | None:
-        call = inspect.signature(layer.forward).bind(*args, **kwargs)
+        call = inspect.signature(MethodType(type(layer).forward, layer)).bind(*args, **kwargs)
         values = [*args, *kwargs.values()]
         edge_index = next(filter(_is_edge_index, values), None)
-        self._is_weighted = False
+        self.is_weighted = False
         if edge_index is None:
             return None
         if self._is_given and any(_has_a_weight_for_each(edge_index, value) for value in values):
-            self._is_weighted = True
+            self.is_weighted = True
         elif "edge_weight" in call.signature.parameters:
-            own, weights = call.arguments.get("edge_weight"), self._weights_of(edge_index)
+            own, weights = call.arguments.get("edge_weight"), self.weights_of(edge_index)
             call.arguments["edge_weight"] = weights if own is None else own * weights.view_as(own)
-            self._is_weighted = True
+            self.is_weighted = True
             if own is None and getattr(layer, "improved", False):  # it doubles the self-loops only if given weights
-                self._undo.enter_context(patch.object(layer, "improved", False))
+                replaced(self._undo, vars(layer), "improved", False)
         return call.args, call.kwargs
 
     def _note_edges(self, layer: Any, inputs: tuple) -> None:
@@ -90,10 +94,10 @@ class WeightedLayers:
         self, softmax: Callable[..., Tensor], logits: Tensor, index: Tensor, *rest: Any, **more: Any
     ) -> Tensor:
         coefficients = softmax(logits, index, *rest, **more)
-        if self._is_weighted or self._current is None or len(coefficients) != self._current.shape[1]:
+        if self.is_weighted or self._current is None or len(coefficients) != self._current.shape[1]:
             return coefficients
-        self._is_weighted = True
-        weights = _along(0, self._weights_of(self._current), coefficients)
+        self.is_weighted = True
+        weights = _along(0, self.weights_of(self._current), coefficients)
 
         def totals_of(terms: Tensor) -> Tensor:
             return terms.new_zeros(self._size, *terms.shape[1:]).index_add(0, index, terms).index_select(0, index)
@@ -106,9 +110,9 @@ class WeightedLayers:
         return terms / totals.where(totals > 0, 1)
 
     def _weigh_messages(self, layer: Any, inputs: tuple, messages: Tensor) -> Tensor | None:
-        if self._current is None or self._is_weighted:
+        if self._current is None or self.is_weighted:
             return None
-        return messages * _along(layer.node_dim, self._weights_of(self._current), messages)
+        return messages * _along(layer.node_dim, self.weights_of(self._current), messages)
 
     def _aggregate(self, aggregation: Any, messages: Tensor, index: Tensor, **options: Any) -> Tensor:
         from torch_geometric.nn import aggr
@@ -122,10 +126,10 @@ class WeightedLayers:
                 [self._aggregate(each, messages, index, **options) for each in aggregation.aggrs]
             )
         total = partial(scatter, index=index, dim=dim, dim_size=options["dim_size"])
-        if isinstance(aggregation, aggr.SumAggregation) and self._is_weighted:
+        if isinstance(aggregation, aggr.SumAggregation) and self.is_weighted:
             return total(messages)
-        weights = _along(dim, self._weights_of(self._current), messages)
-        weighted = messages if self._is_weighted else messages * weights
+        weights = _along(dim, self.weights_of(self._current), messages)
+        weighted = messages if self.is_weighted else messages * weights
         if isinstance(aggregation, aggr.SumAggregation):
             return total(weighted)
         means = total(weighted) / total(weights).clamp(min=1)
@@ -139,7 +143,7 @@ class WeightedLayers:
         pull = (weights == 0) * (weighted - weights * output.detach().index_select(dim, index))
         return output + total(pull) / (total(weights) + 1)
 
-    def _weights_of(self, edge_index: Tensor) -> Tensor:
+    def weights_of(self, edge_index: Tensor) -> Tensor:
         """A layer may get other edges than the module did. Those that were added, such as self-loops, weigh 1."""
         for known, weights in self._graphs:
             if edge_index is known:

@@ -13,6 +13,8 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from bench.nn.dense import Matrix
+from bench.nn.layers import dropout
+from bench.nn.reuse import current_step
 from bench.nn.sparse import Sparse
 
 _PRODUCTS = {torch.mm, torch.spmm, torch.matmul, torch.sparse.mm, Tensor.mm, Tensor.matmul, Tensor.__matmul__}
@@ -47,31 +49,40 @@ class SparseProducts(TorchFunctionMode):
         self._twins = {id(each.tensor): each for each in twins}
 
     def __torch_function__(self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if func in _REPLACED and args and (twins := self._twins.get(id(args[0]))):
-            tensor, matrix, edits = twins
-            if isinstance(matrix, Sparse) and tensor._version == edits:
-                result = self._on_sparse(func, tensor, matrix, args[1:], kwargs)
-                if result is not None:
-                    return result
-        return func(*args, **kwargs)
+        kwargs, result = kwargs or {}, None
+        if func in _REPLACED and args:
+            twins = self._twins.get(id(args[0]))
+            is_sparse = twins and isinstance(twins.matrix, Sparse) and twins.tensor._version == twins.edits
+            if func is functional.dropout:
+                result = self._dropout(args[0], twins.matrix if twins and is_sparse else None, **kwargs)
+            elif twins and is_sparse and not kwargs:
+                result = _product(twins, args[1].t() if func is functional.linear else args[1], *args[2:])
+        return func(*args, **kwargs) if result is None else result  # the rarer forms of these calls are left to torch
 
-    def _on_sparse(self, func: Callable, tensor: Tensor, matrix: Sparse, args: tuple, kwargs: Any) -> Tensor | None:
-        """None for the rarer forms of these calls, which are left to torch."""
-        if func is functional.dropout:
-            if tensor.is_sparse or kwargs["inplace"] or not (kwargs["training"] and kwargs["p"]):
-                return None
-            dropped = matrix.with_values(functional.dropout(matrix.values, kwargs["p"]))
-            twins = Twins.of(dropped.to_dense(), dropped)
-            self._twins[id(twins.tensor)] = twins
-            return twins.tensor
-        if kwargs or not _is_dense_like(args[0], tensor):
+    def _dropout(self, tensor: Tensor, matrix: Matrix | None, p: float, training: bool, inplace: bool) -> Tensor | None:
+        is_plain = (type(tensor), tensor.layout, tensor.dtype) == (Tensor, torch.strided, torch.float32)
+        if inplace or not (training and 0 < p < 1 and is_plain):
             return None
-        dense = args[0].T if func is functional.linear else args[0]
-        if len(dense) != matrix.shape[1]:
-            return None
-        bias = args[1] if len(args) > 1 else None
-        return matrix @ dense if bias is None else matrix @ dense + bias
+        if matrix is None:
+            return dropout(tensor, p, training)
+        dropped = dropout(matrix, p, training)
+        twins = Twins.of(dropped.to_dense(), dropped)
+        self._twins[id(twins.tensor)] = twins
+        return twins.tensor
+
+
+def _product(twins: Twins, dense: Any, bias: Tensor | None = None) -> Tensor | None:
+    """The validation pass takes the training pass's product, if the weights are still the same."""
+    if not _is_dense_like(dense, twins.tensor) or len(dense) != twins.matrix.shape[1]:
+        return None
+    outputs = step.outputs if (step := current_step()) and step.first_order else {}
+    key = (twins.matrix, dense.data_ptr())
+    if torch.is_grad_enabled():
+        outputs[key] = (dense.detach().clone(), product := twins.matrix @ dense)
+    else:
+        before, product = outputs.get(key, (None, None))
+        product = product if before is not None and torch.equal(before, dense) else twins.matrix @ dense
+    return product.clone() if bias is None else product + bias
 
 
 def _is_dense_like(other: object, tensor: Tensor) -> bool:

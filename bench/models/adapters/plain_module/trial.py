@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,15 +13,18 @@ import torch
 from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
+from bench.core.defended import Defended
 from bench.core.graph import UNLABELLED, Graph
-from bench.core.matrices import canonical, identity, row_indices, undirected
+from bench.core.matrices import canonical, identity, pairs_of, row_indices, undirected
 from bench.core.task import Task
 from bench.isolation.running import apart
 from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.trained import Trained
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
+from bench.nn.pgd.pair_gradient import by_factors, by_weights
 from bench.nn.random_stream import RandomStream
+from bench.nn.reuse import TrainingStep
 from bench.nn.training import Trainer
 
 if TYPE_CHECKING:
@@ -43,9 +46,10 @@ class Trial:
     ignores_edges: bool = False  # once it is trained, other edges give the same output
     counts_absent_edges: bool = False  # an edge of weight 0 changes its output
     lacks_gradient: bool = False  # to the edges' weights, or to those of the absent edges
+    only_propagates: bool = False  # see `Neural`
 
 
-def try_module(model: "ModuleModel", forms: Sequence[str], task: Task, thorough: bool) -> Trial:
+def try_module(model: "ModuleModel", task: Task, forms: Sequence[str], thorough: bool) -> Trial:
     """Unless it is `thorough`, it only finds the form."""
     errors = []
     with _keeping_random_state(), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
@@ -90,7 +94,43 @@ def _examine(model: "ModuleModel", network: UserNetwork, task: Task, thorough: b
     except Exception:  # as when it turns its adjacency into a NumPy array, or asserts that the weights are 1
         return replace(trial, takes_weights=False, lacks_gradient=True)
     is_same = torch.allclose(output, clean, atol=1e-3 * float(clean.std()))
-    return replace(trial, counts_absent_edges=not is_same, lacks_gradient=not gradient[weights == 0].any())
+    trial = replace(trial, counts_absent_edges=not is_same, lacks_gradient=not gradient[weights == 0].any())
+    return replace(trial, only_propagates=_only_propagates(network, task, more))
+
+
+def _only_propagates(network: UserNetwork, task: Task, more: sp.csr_array) -> bool:
+    """Whether the products with the normalised adjacency account for the whole gradient to the edges."""
+    x, pairs = as_matrix(task.features), pairs_of(more)
+    keys, weights = pairs.astype(np.int64) @ [task.n_nodes, 1], task.adjacency[pairs[:, 0], pairs[:, 1]]
+
+    def objective(edges: Edges) -> torch.Tensor:
+        with TrainingStep(RandomStream(0, "cpu")):
+            return network.train()(x, edges).square().sum() + network.penalty + network.eval()(x, edges).square().sum()
+
+    try:
+        cheap, true = by_factors(objective, task.adjacency, Defended(), keys), by_weights(objective, keys, weights, x.shape[0])
+    except Exception:  # it never asked for that matrix
+        return False
+    return bool(true.any()) and _are_close(cheap, true)
+
+
+def agrees_when_fast(model: "ModuleModel", task: Task, form: str) -> bool:
+    """Whether the fast layers give the module's own output and gradients, and can train it."""
+    results, x, edges = [], as_matrix(task.features), Edges.of(task.adjacency)
+    with _keeping_random_state(), torch.enable_grad(), warnings.catch_warnings(action="ignore"), apart(model.module) as cls, suppress(Exception):
+        for is_fast in (False, True):
+            network = model.as_written(model.untrained(cls, task), task, form)
+            if is_fast:
+                network.speed_up()
+            output, trainable = network.eval()(x, edges), [each for each in network.parameters() if each.requires_grad]
+            gradients = torch.autograd.grad(output.square().sum(), trainable, materialize_grads=True)
+            Trainer(network, task, RandomStream(0, "cpu"), lr=0.01, weight_decay=0).train(x, edges, steps=is_fast)
+            results.append((output.detach(), torch.cat([each.to_dense().flatten() for each in gradients])))
+    return len(results) == 2 and all(map(_are_close, *results))
+
+
+def _are_close(first: Any, second: Any) -> bool:
+    return bool(abs(first - second).max() <= 1e-3 * abs(second).max())
 
 
 def count_parameters(model: "ModuleModel", task: Task) -> int:
