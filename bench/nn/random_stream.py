@@ -15,6 +15,9 @@ class RandomStream:
         values = self._rng.uniform(-bound, bound, shape).astype(np.float32)
         return nn.Parameter(torch.tensor(values, device=self._device))
 
+    def normal(self, like: Tensor) -> Tensor:
+        return like.new_tensor(self._rng.standard_normal(like.shape, np.float32))
+
     def seed_torch(self) -> None:
         """Make torch's own generator follow this stream, for modules that draw from it."""
         seed = int(self._rng.integers(2**63))
