@@ -14,7 +14,7 @@ from bench.core.flips import Progress
 from bench.core.graph import Graph
 from bench.core.matrices import canonical, pairs_of
 from bench.core.task import Task
-from bench.core.terms import FEATURES, OWN_NETWORK, TARGETS
+from bench.core.terms import EDGES, OWN_NETWORK, TARGETS
 from bench.data.datasets.catalogue import load_graph
 from bench.data.splits.choosing import find_split
 from bench.data.splits.targets import on_targets
@@ -151,14 +151,14 @@ def _flips(attack: Attack, graph: Graph, budget: int, pause: bool = False, cut: 
     for is_last in [False, True] if pause else [True]:
         task = attack_task(attack, graph, split, budget, target=target, per_target=per_target)
         for step, latest in enumerate(attack.steps(task, progress)):
-            progress = dataclasses.replace(latest, flips=checked_changes(attack, latest.flips, graph))
+            progress = dataclasses.replace(latest, flips=checked_changes(attack, latest.flips, graph, split))
             if step == 1 and not is_last:
                 break
         if progress.done >= 1:
             break
     log = progress.flips
     _require(attack.nested or log.reached <= budget, f"it flips {log.reached} pairs with a budget of {budget}.")
-    if attack.changes == FEATURES:
+    if attack.changes != EDGES:
         return set(map(tuple, log.rows[:, 1:].tolist()))
     attacked = log.up_to_budget(min(budget, cut, log.reached)).apply(graph.adjacency)
     return set(map(tuple, pairs_of(canonical(attacked != graph.adjacency)).tolist()))

@@ -13,6 +13,7 @@ from bench.core.errors import NotApplicable
 from bench.core.graph import Attacked, Graph
 from bench.core.task import Task
 from bench.core.terms import EVASION
+from bench.core.threat_model import DEFAULT_THREAT_MODEL
 from bench.data.attacked.checks import check_attacked
 from bench.data.splits.choosing import find_split
 from bench.isolation.running import isolated
@@ -87,13 +88,14 @@ def _fit(load_model: Callable[[], Model], task: Task, attacked: Attacked | None)
 def _training_task(
     graph: Graph, attacked: Attacked | None, split: SplitLike | None, seed: int, device: str, inductive: bool
 ) -> Task:
+    limits = dataclasses.replace(attacked.threat_model if attacked else DEFAULT_THREAT_MODEL, inductive=inductive)
     if attacked is None:
-        return Task.of(graph, find_split(graph, split), graph.adjacency, seed, device, inductive)
+        return Task.of(graph, find_split(graph, split), graph.adjacency, seed, device, limits)
     chosen = None if split is None else find_split(graph, split)
     for warning in check_attacked(attacked, graph, chosen):
         warnings.warn(warning, stacklevel=3)
     adjacency = graph.adjacency if attacked.stage == EVASION else attacked.adjacency
-    return Task.of(attacked.features_on(graph), chosen or attacked.split, adjacency, seed, device, inductive)
+    return Task.of(attacked.features_on(graph), chosen or attacked.split, adjacency, seed, device, limits)
 
 
 def _on_attacked_edges(model: Model, task: Task, trained: Fit, attacked: Attacked) -> Fit:

@@ -13,6 +13,7 @@ _PLACES = {
     "prbcd": "prbcd:PRBCD",
     "nettack": "nettack:Nettack",
     "features": "features:Features",
+    "label-noise": "label_noise:LabelNoise",
     "dice": "dice:Dice",
     "random": "random_flips:RandomFlips",
 }

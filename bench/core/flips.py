@@ -16,6 +16,7 @@ class FlipLog:
     """Rows of (step, i, j) with i < j. A pair's second flip undoes its first.
 
     Of an attack on the features: rows of (step, node, column), with the `values` that these entries take.
+    Of one on the labels: rows of (step, node, class).
     """
 
     rows: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))

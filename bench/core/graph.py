@@ -15,7 +15,7 @@ from bench.core.errors import InputError
 from bench.core.hashing import digest
 from bench.core.matrices import canonical, column_sizes, identity, is_binary
 from bench.core.pyg import pyg_data
-from bench.core.terms import EVASION, POISONING
+from bench.core.terms import EDGES, EVASION, FEATURES, LABELS, POISONING
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 
 UNLABELLED = -1
@@ -135,7 +135,7 @@ class Attacked:
     """A graph after an attack. It is only meaningful with the graph and the split that the attack was aimed at.
 
     `attack` makes one, and `fit` and `run` take it. `adjacency` is [n, n]; `rate` is its budget over the clean edges,
-    or over the non-zero entries if it has `features`.
+    over the non-zero entries if it has `features`, or over the training and validation nodes if it has `labels`.
     """
 
     attack: str
@@ -147,12 +147,16 @@ class Attacked:
     budget: int | None = None  # flips for each target, if it is targeted; `split.test` then holds only the targets
     features: sp.csr_array | None = None  # [n, d], if it changed these instead of the edges
     threat_model: ThreatModel = field(default=DEFAULT_THREAT_MODEL, kw_only=True)
+    labels: np.ndarray | None = field(default=None, kw_only=True)  # [n], if it changed some of these instead
 
     @cached_property
     def digest(self) -> str:
-        if self.features is None:
-            return digest(self.adjacency, self.split_digest)
-        return digest(self.adjacency, self.split_digest, self.features)
+        others = (each for each in (self.features, self.labels) if each is not None)
+        return digest(self.adjacency, self.split_digest, *others)
+
+    @property
+    def changes(self) -> str:
+        return FEATURES if self.features is not None else LABELS if self.labels is not None else EDGES
 
     @property
     def split_digest(self) -> str:
@@ -166,11 +170,12 @@ class Attacked:
 
     def snapshot(self) -> "Attacked":
         features = None if self.features is None else canonical(self.features)
-        return replace(self, adjacency=canonical(self.adjacency), features=features, split=self.split.snapshot())
+        labels, split = None if self.labels is None else np.array(self.labels), self.split.snapshot()
+        return replace(self, adjacency=canonical(self.adjacency), features=features, labels=labels, split=split)
 
     def reaches(self, uses_edges: bool) -> bool:
         """Whether it changes the input of a model that does, or does not, use the edges."""
-        return uses_edges or self.features is not None
+        return uses_edges or self.changes != EDGES
 
     def matches(self, split: Split) -> bool:
         """Whether it was aimed at this split, or at targets among its test nodes."""
@@ -179,7 +184,9 @@ class Attacked:
         return self.split.digest == split.digest
 
     def features_on(self, graph: Graph) -> Graph:
-        """The graph with its clean edges, and the features that a model then gets."""
+        """The graph with its clean edges, and the features and labels that a model then gets."""
+        if self.labels is not None:
+            return replace(graph, labels=self.labels)
         return graph if self.features is None else replace(graph, features=self.features)
 
     def to_pyg(self, graph: Graph) -> Any:

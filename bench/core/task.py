@@ -11,6 +11,7 @@ from bench.core.defended import Defended
 from bench.core.errors import NotApplicable
 from bench.core.graph import UNLABELLED, Graph, Split
 from bench.core.matrices import canonical, column_sizes, divide_columns, identity, is_binary, row_indices, with_values
+from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +32,19 @@ class Task:
     device: str = "cpu"
     # In the inductive setting, the test nodes. The shared loop removes them, and `val` too for the training steps.
     absent: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
-
+    # The threat model's, which adversarial training keeps to.
+    local_budget: float | None = dataclasses.field(default=None, kw_only=True)
     # [d]: what each column of the graph's features was divided by; None if they are as the user gave them.
     feature_scale: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
 
     @staticmethod
     def of(
-        graph: Graph, split: Split, adjacency: sp.csr_array, seed: int = 0, device: str = "cpu", inductive: bool = False
+        graph: Graph,
+        split: Split,
+        adjacency: sp.csr_array,
+        seed: int = 0,
+        device: str = "cpu",
+        threat_model: ThreatModel = DEFAULT_THREAT_MODEL,
     ) -> "Task":
         """A task on copies, so that a model that edits its input cannot reach the next fit."""
         labels = np.full(graph.n_nodes, UNLABELLED)
@@ -46,7 +53,8 @@ class Task:
         features = identity(graph.n_nodes) if graph.features is None else graph.features.copy()
         nodes_and_classes = (split.train.copy(), split.val.copy(), len(graph.class_names))
         task = Task(adjacency.copy(), features, labels, *nodes_and_classes, not graph.n_features, seed, device)
-        return dataclasses.replace(task, absent=split.test.copy() if inductive else None).without_units()
+        absent = split.test.copy() if threat_model.inductive else None
+        return dataclasses.replace(task, absent=absent, local_budget=threat_model.local_budget).without_units()
 
     def column_scales(self) -> np.ndarray:
         """[d]: the root mean square of each column's non-zero entries, which is 1 for a binary column.
@@ -91,9 +99,8 @@ class Task:
         kept = np.setdiff1d(np.arange(self.n_nodes), nodes)
         train, val = (kept.searchsorted(own[np.isin(own, kept)]) for own in (self.train, self.val))
         adjacency, features = canonical(self.adjacency[kept][:, kept]), self.features[kept]
-        return Task(
-            adjacency, features, self.labels[kept], train, val, self.n_classes, self.featureless, self.seed, self.device
-        )
+        parts = {"adjacency": adjacency, "features": features, "labels": self.labels[kept], "train": train, "val": val}
+        return dataclasses.replace(self, **parts, absent=None, feature_scale=None)
 
     def keep_edges(self, keep: np.ndarray) -> "Task":
         """The same task with only those of `edges` for which `keep` is true."""

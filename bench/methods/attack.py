@@ -42,7 +42,7 @@ class AttackTask(Task):
         task = Task(
             self.adjacency, self.features.copy(), np.where(seen, self.labels, UNLABELLED), self.train.copy(),
             self.val.copy(), self.n_classes, self.featureless, self.target_seed if seed is None else seed, self.device,
-            absent=self.absent,
+            absent=self.absent, local_budget=self.local_budget,
         )  # fmt: skip
         return seeded(model, task.with_adjacency(self.adjacency if adjacency is None else adjacency).without_units())
 
@@ -83,7 +83,7 @@ class Attack(Configurable):
     """
 
     stage: ClassVar[str] = POISONING  # before training, or "evasion": on the trained model
-    changes: ClassVar[str] = EDGES  # or "features"
+    changes: ClassVar[str] = EDGES  # or "features", or "labels"
     scores: ClassVar[str] = TEST_NODES  # or "targets", with a budget for each; or "either"
     needs_target: ClassVar[bool] = False  # if true, it runs once for each model that it `can_aim_at`
     nested: ClassVar[bool] = False  # if true, its first flips are its attack at a lower budget, so one run serves all
@@ -99,7 +99,7 @@ class Attack(Configurable):
     def perturb(self, task: AttackTask) -> Any:
         """The attacked [n, n] adjacency, symmetric and of zeros and ones; or the [flips, 2] pairs to flip.
 
-        One that `changes` features returns the attacked [n, d] features.
+        One that `changes` features returns the attacked [n, d] features, and one that changes labels the [n] labels.
         """
         raise NotImplementedError(f"{type(self).__name__} must define perturb(self, task).")
 

@@ -13,7 +13,7 @@ import torch
 from bench.core.errors import InputError, NotApplicable
 from bench.core.graph import Attacked, Graph
 from bench.core.task import Task
-from bench.core.terms import OWN_NETWORK, SURROGATE
+from bench.core.terms import EDGES, OWN_NETWORK, SURROGATE
 from bench.methods.model import Cost, Fit, Model
 from bench.methods.neural import Neural, Predictor
 from bench.methods.versions import is_built_in
@@ -125,7 +125,7 @@ def predictor_of(model: Model, task: Task, fit: Fit) -> Predictor | None:
 
 
 def refuse_poisoning(model: Model, graph: Graph, attacked: Attacked) -> None:
-    if model.is_pretrained and (attacked.features is not None or (attacked.adjacency != graph.adjacency).nnz):
+    if model.is_pretrained and (attacked.changes != EDGES or (attacked.adjacency != graph.adjacency).nnz):
         raise NotApplicable("its weights are given, so no training can be poisoned. Evade it with prbcd")
 
 

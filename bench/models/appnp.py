@@ -1,7 +1,7 @@
 """APPNP (Gasteiger, Bojchevski and Günnemann, ICLR 2019)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ def propagated(normalised: Sparse, predictions: Tensor, alpha: float, steps: int
 
 
 class APPNPNetwork(Network):
-    def __init__(self, settings: "APPNP", features: int, classes: int, random: RandomStream) -> None:
+    def __init__(self, settings: Any, features: int, classes: int, random: RandomStream) -> None:
         super().__init__()
         self.lin1 = Linear(features, settings.hidden, random)
         self.lin2 = Linear(settings.hidden, classes, random)
@@ -37,10 +37,10 @@ class APPNPNetwork(Network):
     def forward(self, x: Matrix, edges: Edges, nodes: Nodes | None = None) -> Tensor:
         hidden = dropout(self.lin1(x).relu(), self.dropout, self.training)
         predictions = self.lin2(hidden)
-        return rows_of(self.propagate(edges.normalised, predictions), nodes)
+        return rows_of(self.propagate(edges, predictions), nodes)
 
-    def propagate(self, normalised: Sparse, predictions: Tensor) -> Tensor:
-        return propagated(normalised, predictions, self.alpha, self.steps)
+    def propagate(self, edges: Edges, predictions: Tensor) -> Tensor:
+        return propagated(edges.normalised, predictions, self.alpha, self.steps)
 
 
 @dataclass(frozen=True)

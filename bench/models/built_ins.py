@@ -26,5 +26,11 @@ _PLACES = {
     "rung": "rung:RUNG",
     "stable": "stable.model:STABLE",
     "gprgnn": "gprgnn:GPRGNN",
+    "robust-gcn": "robust_gcn:RobustGCN",
+    "svd": "svd:SVD",
+    "evennet": "evennet:EvenNet",
+    "noisy-gcn": "noisy_gcn:NoisyGCN",
+    "elastic-gnn": "elastic_gnn:ElasticGNN",
+    "garnet": "garnet:GARNET",
 }
 MODELS = BuiltIns("bench.models", _PLACES)

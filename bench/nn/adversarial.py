@@ -8,11 +8,13 @@ from torch.func import functional_call
 
 from bench.core.defended import Defended
 from bench.core.task import Task
+from bench.core.threat_model import ThreatModel
 from bench.nn.edges import Edges
 from bench.nn.network import Network
 from bench.nn.pgd.candidates import Candidates, Victim
+from bench.nn.pgd.local_budgets import LocalBudgetConstraint
 from bench.nn.pgd.margins import margins
-from bench.nn.pgd.projected import Ascent, Block, sample
+from bench.nn.pgd.projected import Ascent, Block, BudgetConstraint
 from bench.nn.training import Batch, Trainer
 
 _CLEAN_EPOCHS = 10  # an untrained network has no margins to attack
@@ -36,6 +38,8 @@ class Adversary:
         self._network, self._batch, self._budget, self._rng = network, batch, budget, rng
         fresh = fresh_pairs(budget)
         self._candidates = Candidates(task.adjacency, batch.nodes.indices, Defended(), fresh, weighs_all_pairs=False)
+        limits = ThreatModel(task.local_budget).local_budgets(task.adjacency)
+        self._constraint = BudgetConstraint(budget) if limits is None else LocalBudgetConstraint(budget, limits=limits)
         self._victim = Victim(self._logits, Defended(), only_propagates, task.device)
         self._ascent = Ascent(budget, _STEP, momentum=0.6, sharpening=0.0, size=fresh // 2)
 
@@ -43,11 +47,11 @@ class Adversary:
         if not self._budget:
             return block
         keys, gradient = self._candidates.gradient(self._loss, self._victim, block.keys, block.probabilities, self._rng)
-        return self._ascent.step(block.on(keys), np.nan_to_num(gradient, posinf=0, neginf=0))
+        return self._constraint.step(self._ascent, block.on(keys), np.nan_to_num(gradient, posinf=0, neginf=0))
 
     def attacked(self, block: Block) -> Batch:
         """The batch with flips drawn from the block."""
-        adjacency = self._candidates.graph(block.keys, sample(block.probabilities, self._budget, self._rng))
+        adjacency = self._candidates.graph(block.keys, self._constraint.sample(block, self._rng))
         return replace(self._batch, edges=Edges.of(adjacency, self._victim.device))
 
     def _logits(self, edges: Edges, seed: int = 0) -> Tensor:

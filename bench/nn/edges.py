@@ -63,7 +63,9 @@ class Edges:
     def normalised_without_loops(self) -> Sparse:
         """D^-½ A D^-½. A degree counts as at least 1, so that an isolated node has a finite gradient."""
         pattern, scale = self.adjacency.pattern, self.adjacency.row_sums().clamp(min=1).rsqrt()
-        return Sparse(pattern, self.weights * scale.index_select(0, pattern.rows) * scale.index_select(0, pattern.columns))
+        return Sparse(
+            pattern, self.weights * scale.index_select(0, pattern.rows) * scale.index_select(0, pattern.columns)
+        )
 
     def through(self, defended: Defended) -> Self:
         """scale ∘ A + offset."""

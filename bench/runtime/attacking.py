@@ -16,7 +16,7 @@ from bench.core.flips import FlipLog
 from bench.core.graph import Graph, Split
 from bench.core.matrices import canonical, pairs_of
 from bench.core.task import Task
-from bench.core.terms import FEATURES
+from bench.core.terms import EDGES, FEATURES, LABELS
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 from bench.data.attacked.feature_bounds import FeatureBounds, changed_entries
 from bench.methods.attack import Attack, AttackTask
@@ -41,7 +41,7 @@ def attack_task(
     threat_model: ThreatModel = DEFAULT_THREAT_MODEL,
     **target: Any,
 ) -> AttackTask:
-    fields = vars(Task.of(graph, split, graph.adjacency, attack.seed, device, threat_model.inductive))
+    fields = vars(Task.of(graph, split, graph.adjacency, attack.seed, device, threat_model))
     local_budgets = threat_model.local_budgets(graph.adjacency)
     task = AttackTask(**fields, test=split.test.copy(), budget=budget, local_budgets=local_budgets, **target)
     if attack.changes == FEATURES and graph.features is not None:
@@ -82,10 +82,10 @@ def run_attack(
                 break
         if progress is None:
             raise InvalidAttack("Its steps() yielded nothing.")
-        flips = checked_changes(attack, progress.flips, graph)
+        flips = checked_changes(attack, progress.flips, graph, split)
         # A step of several flips may pass the budget, which a nested attack's log is then cut to.
         if flips.reached > budget and not (attack.nested and isinstance(progress.flips, FlipLog)):
-            what = "changes {:,} entries" if attack.changes == FEATURES else "flips {:,} pairs"
+            what = "flips {:,} pairs" if attack.changes == EDGES else "changes {:,} entries"
             raise InvalidAttack(f"It {what.format(flips.reached)}, but its budget is {budget:,}. Keep to task.budget.")
         _check_local_budgets(attack, flips, graph.adjacency, threat_model)
         served = 0 if paused else budget
@@ -100,11 +100,24 @@ def run_attack(
         return dataclasses.replace(last, status=FAILED, error=traceback.format_exc())
 
 
-def checked_changes(attack: Attack, given: Any, graph: Graph) -> FlipLog:
+def checked_changes(attack: Attack, given: Any, graph: Graph, split: Split) -> FlipLog:
     """The changes in whatever form an attack returned them, once they are known to be allowed."""
     if attack.changes == FEATURES and graph.features is not None:
         return _checked_features(given, graph.features)
-    return _checked_flips(given, graph.adjacency)
+    return _checked_labels(given, graph, split) if attack.changes == LABELS else _checked_flips(given, graph.adjacency)
+
+
+def _checked_labels(given: Any, graph: Graph, split: Split) -> FlipLog:
+    """Only those of the training and validation nodes count."""
+    if isinstance(given, FlipLog):
+        return given
+    labels, known = as_array(given), np.union1d(split.train, split.val)
+    if labels.shape != graph.labels.shape or not np.isin(labels[known], range(len(graph.class_names))).all():
+        raise InvalidAttack(
+            f"It must return {graph.n_nodes} labels, with a class for each training and validation node."
+        )
+    nodes = known[labels[known] != graph.labels[known]]
+    return FlipLog.of(np.column_stack([nodes, labels[nodes]]))
 
 
 def _check_local_budgets(attack: Attack, flips: FlipLog, clean: sp.csr_array, threat_model: ThreatModel) -> None:

@@ -99,7 +99,7 @@ def run_evasion(
 
 
 def _task(graph: Graph, attacked: Attacked, trained_on: sp.csr_array, seed: int, device: str) -> Task:
-    return Task.of(graph, attacked.split, trained_on, seed, device, attacked.threat_model.inductive)
+    return Task.of(graph, attacked.split, trained_on, seed, device, attacked.threat_model)
 
 
 def _result(

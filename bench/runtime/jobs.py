@@ -10,7 +10,7 @@ from bench.core.hashing import digest
 from bench.core.terms import EVASION, POISONING, flips_a_target
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 from bench.methods.attack import Attack
-from bench.methods.calling import training_cost
+from bench.methods.calling import is_trained_adversarially, training_cost
 from bench.methods.method import Method
 from bench.methods.model import Cost, Model
 from bench.methods.versions import code_of, is_built_in
@@ -56,6 +56,8 @@ class FitJob:
         seen = self.attacked.digest if self.is_reached else self.attacked.split_digest
         if self.attacked.threat_model.inductive:
             seen = digest(seen, "validated without the test nodes")
+        if is_trained_adversarially(self.model.instance) and (limit := self.attacked.threat_model.local_budget):
+            seen = digest(seen, limit)
         return digest(self.graph.task_digest, seen, self.evades, code, self.model.keyed_params, self.seed, device)
 
     @property

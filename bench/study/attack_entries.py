@@ -12,6 +12,7 @@ from bench.core.terms import (
     EITHER,
     EVASION,
     FEATURES,
+    LABELS,
     POISONING,
     TARGETS,
     TEST_NODES,
@@ -23,7 +24,7 @@ from bench.methods.method import Method
 _OPTIONAL_KEYS = {"set", "local_budget", "hide_test_labels"}  # of an entry that is a table
 _KINDS_OF_ATTACK = {
     "stage": (POISONING, EVASION),
-    "changes": (EDGES, FEATURES),
+    "changes": (EDGES, FEATURES, LABELS),
     "scores": (TEST_NODES, TARGETS, EITHER),
 }
 
@@ -71,7 +72,9 @@ def _check_class_attributes(method: Method[Attack]) -> None:
         value = getattr(attack, field)
         if value not in valid:
             raise InputError(f"{method.name}.{field} must be {' or '.join(map(repr, valid))}, not {value!r}.")
-    if attack.changes == FEATURES and (attack.stage, attack.scores, attack.nested) != (POISONING, TEST_NODES, False):
-        raise InputError(f"{method.name} changes features, so it must leave stage, scores and nested as they are.")
+    if attack.changes != EDGES and (attack.stage, attack.scores, attack.nested) != (POISONING, TEST_NODES, False):
+        raise InputError(
+            f"{method.name} changes {attack.changes}, so it must leave stage, scores and nested as they are."
+        )
     if attack.scores != TEST_NODES and attack.nested:
         raise InputError(f"{method.name} has a budget for each target, so it cannot be nested.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.core.graph import Attacked
 from bench.core.hashing import digest
-from bench.core.terms import FEATURES
+from bench.core.terms import FEATURES, LABELS
 from bench.data.attacked.files import save_attacked
 from bench.runtime.jobs import AttackJob
 from bench.store.outcomes import AttackResult
@@ -55,12 +55,15 @@ def attacked_graph(session: Session, case: Case) -> Attacked:
     features = graph.features if case.changes == FEATURES else None
     unmade = _Unmade(
         case.name, case.rate, graph.adjacency, case.split, {"job": job.key}, (), case.per_target, features,
-        threat_model=case.threat_model,
+        threat_model=case.threat_model, labels=graph.labels if case.changes == LABELS else None,
     )  # fmt: skip
     if result.served < job.budget:
         return unmade
     log, changed = result.progress.flips, dict[str, Any]()
-    if features is None:
+    if case.changes == LABELS:
+        changed["labels"] = graph.labels.copy()
+        changed["labels"][log.rows[:, 1]] = log.rows[:, 2]
+    elif features is None:
         changed["adjacency"] = log.up_to_budget(min(job.budget, log.reached)).apply(graph.adjacency)
     else:
         changed["features"] = log.apply_to_features(features)

@@ -10,7 +10,7 @@ from bench.core.errors import InputError
 from bench.core.files import safe_name
 from bench.core.graph import UNLABELLED, Attacked, Graph, Split
 from bench.core.matrices import canonical
-from bench.core.terms import EDGES, EVASION, FEATURES, POISONING
+from bench.core.terms import EDGES, EVASION, POISONING
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 from bench.methods.attack import Attack
 from bench.methods.method import Method
@@ -46,7 +46,7 @@ class Case:
 
     def reaches(self, variant: Variant) -> bool:
         """Whether its attack changes anything that this model sees."""
-        return variant.model.instance.uses_edges or self.changes == FEATURES
+        return variant.model.instance.uses_edges or self.changes != EDGES
 
     def is_aimed_at(self, variant: Variant) -> bool:
         return self.victim is not None and self.victim.label == variant.label

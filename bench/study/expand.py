@@ -8,7 +8,7 @@ from typing import Any
 from bench.attacks.built_ins import DEFAULT
 from bench.core.errors import InputError
 from bench.core.graph import Graph, Split
-from bench.core.terms import EDGES, EVASION, MAX_SEEDS, PUBLISHED, PUBLISHED_NETTACK
+from bench.core.terms import EDGES, EVASION, FEATURES, MAX_SEEDS, PUBLISHED, PUBLISHED_NETTACK
 from bench.data.attacked.files import budget
 from bench.data.datasets import published
 from bench.data.splits.choosing import find_split
@@ -135,7 +135,7 @@ def _check(session: Session, study: Study, case: Case, variants: Sequence[Varian
 
 def _applies(session: Session, study: Study, graph: Graph, entry: Any) -> bool:
     attack = attack_in(entry)
-    if graph.n_features or not attack or attack.instance.changes == EDGES:
+    if graph.n_features or not attack or attack.instance.changes != FEATURES:
         return True
     if not study.feature_rate:
         session.messages.say(f"{graph.name} has no features, so the attack {attack.name} is skipped on it.")
@@ -184,7 +184,7 @@ def _named_cases(
             sizes = ((targeted_rate(graph, split, each), each * len(split.test), each) for each in per_target)
             curve = [replace(clean, rate=rate, budget=flips, per_target=each) for rate, flips, each in sizes]
         else:
-            curve = [replace(clean, rate=rate, budget=budget(graph, rate, instance.changes)) for rate in rates]
+            curve = [replace(clean, rate=rate, budget=budget(graph, rate, instance.changes, split)) for rate in rates]
         if not instance.needs_target:
             yield from curve
             continue

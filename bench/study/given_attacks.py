@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.attacks.registry import ATTACKS, find_attack
 from bench.core.errors import InputError
 from bench.core.graph import Attacked, Graph, Split
-from bench.core.terms import EDGES, EVASION, FEATURES, flips_a_target
+from bench.core.terms import EVASION, flips_a_target
 from bench.data.attacked.checks import check_attacked
 from bench.data.attacked.files import read_attacked
 from bench.data.attacked.names import told_apart
@@ -23,8 +23,7 @@ from bench.study.variants import Variant
 
 def case_of(graph: Graph, attacked: Attacked) -> Case:
     """That of a graph which is already made, at the stage that it was made for."""
-    changes = EDGES if attacked.features is None else FEATURES
-    how = (attacked.threat_model, attacked.stage, changes, attacked.budget)
+    how = (attacked.threat_model, attacked.stage, attacked.changes, attacked.budget)
     return Case(graph, attacked.split, attacked.attack, attacked.rate, *how, given=attacked)
 
 
@@ -109,6 +108,8 @@ def as_curves(cases: Iterable[Case]) -> list[Case]:
 
 
 def _amount(attacked: Attacked) -> str:
+    if attacked.labels is not None:
+        return f"{100 * attacked.rate:g}% of its training and validation labels are wrong"
     if attacked.features is not None:
         return f"it changes {100 * attacked.rate:g}% of the features' non-zero entries"
     if attacked.budget is not None:

@@ -57,7 +57,10 @@ def _describe_split(graph: Graph, split: Split) -> SplitRecord:
 def describe_attack(session: Session, case: Case) -> AttackRecord:
     graph, attacked, job = case.graph, attacked_graph(session, case), attack_job(session, case)
     progress = attack_result(session, job).progress if job else Progress()
-    if attacked.features is None:
+    if attacked.labels is not None:
+        flips = nodes = np.argwhere(attacked.labels != graph.labels)
+        added = between_classes = 0
+    elif attacked.features is None:
         flips = pairs_of(graph.adjacency != attacked.adjacency)
         added, nodes = (attacked.adjacency > graph.adjacency).nnz // 2, flips
         first, second = graph.labels[flips.T]
@@ -65,7 +68,7 @@ def describe_attack(session: Session, case: Case) -> AttackRecord:
     else:
         flips, old, _ = changed_entries(graph.features, attacked.features)
         added, nodes, between_classes = int((old == 0).sum()), flips[:, :1], 0
-    allowed = budget(graph, case.rate, case.changes)
+    allowed = budget(graph, case.rate, case.changes, case.split)
     return AttackRecord(
         dataset=graph.name,
         split=case.split.name,

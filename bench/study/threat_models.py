@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.core.errors import InputError, reading
 from bench.core.graph import Attacked, Graph, Split
-from bench.core.terms import FEATURES, POISONING, PUBLISHED_NETTACK
+from bench.core.terms import EDGES, FEATURES, POISONING, PUBLISHED_NETTACK
 from bench.core.threat_model import ThreatModel
 from bench.methods.attack import Attack
 from bench.methods.method import Method
@@ -30,7 +30,7 @@ def check_attack(attack: Method[Attack], threat_model: ThreatModel, is_targeted:
                 "A targeted attack has its --budget at each target, so it takes no --local-budget. "
                 "Use --attack prbcd with a --rate."
             )
-        if instance.changes == FEATURES or not instance.keeps_local_budget:
+        if instance.changes != EDGES or not instance.keeps_local_budget:
             raise InputError(f"{name} cannot keep to a --local-budget on the edges. Use --attack prbcd or meta-pgd.")
     if threat_model.inductive and is_targeted:
         raise InputError("A targeted attack leaves the other test nodes in training, so it cannot follow --inductive.")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bench.core.errors import InputError
 from bench.core.graph import Graph
-from bench.core.terms import EVASION, PUBLISHED
+from bench.core.terms import EVASION, LABELS, PUBLISHED
 from bench.data.splits.choosing import find_split
 from bench.store.tuned import Entry, Tuned, graph_digest, split_digest, task_digest, task_under_attack
 from bench.study.attacking import attacked_graph
@@ -29,6 +29,8 @@ def tuned_for(session: Session, variant: Variant, case: Case) -> Variant:
         return entry["task"] == task or (entry["task"] == clean and (case.stage == EVASION or "joint" in entry))
 
     found = session.tuned.matching(variant.model, serves)
+    if case.changes == LABELS:  # the shipped values were chosen on true validation labels
+        found = [each for each in found if not each.is_shipped]
     best = min(found, key=lambda each: (each.is_shipped, each.entry["task"] != task), default=Tuned())
     return variant.with_tuned(best)
 

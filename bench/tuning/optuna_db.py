@@ -178,7 +178,12 @@ def grid_distribution(spec: Param, values: Sequence[Any]) -> BaseDistribution:
 
 
 def finished_trial(
-    params: Mapping[str, Any], space: Space, value: float | None, seconds: float = 0, steps: dict[int, float] | None = None, **attributes: Any
+    params: Mapping[str, Any],
+    space: Space,
+    value: float | None,
+    seconds: float = 0,
+    steps: dict[int, float] | None = None,
+    **attributes: Any,
 ) -> FrozenTrial:
     """One that ends now, after so many seconds. Only the attribute `params` holds a value outside the space.
 

@@ -40,7 +40,7 @@ def propose(space: dict[str, Param], history: Sequence[FrozenTrial], seed: int) 
 
 
 def is_hopeless(history: Sequence[FrozenTrial], scores: dict[int, float], finalists: int) -> bool:
-    """From a trial's score after each step so far. That of step 0 is an upper bound, which must reach the finalists'."""
+    """From a trial's score after each step so far. That of step 0 is an upper bound, and must reach a finalist's."""
     finished = [trial for trial in history if trial.value is not None]
     if len(finished) <= finalists:
         return False

@@ -40,7 +40,9 @@ class Search:
 
     def cells(self, setting: Setting, seeds: Sequence[int], cases: Sequence[Case] = ()) -> list[Cell]:
         """Case by case. An attack that would spare the validation nodes is aimed at them."""
-        cells = (Cell(case, self.variant, seed, setting, chooses=True) for case in cases or self.cases for seed in seeds)
+        cells = (
+            Cell(case, self.variant, seed, setting, chooses=True) for case in cases or self.cases for seed in seeds
+        )
         return [cell.for_validation for cell in cells]
 
     @cached_property

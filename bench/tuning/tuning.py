@@ -1,8 +1,8 @@
 """`tune`: the same search on validation accuracy for every model. It asks, evaluates and tells.
 
-Trials are scored with one seed, case by case, and a hopeless one is pruned. The best few then meet the defaults on fresh seeds, which a trial that was merely lucky
-does not survive. Every command goes through all trials, since a fit that is stored costs nothing; so one that failed is
-tried again.
+Trials are scored with one seed, case by case, and a hopeless one is pruned. The best few then meet the defaults on
+fresh seeds, which a trial that was merely lucky does not survive. Every command goes through all trials, since a fit
+that is stored costs nothing; so one that failed is tried again.
 """
 
 from collections.abc import Callable, Sequence
@@ -122,7 +122,9 @@ def _run_batch(session: Session, running: list[_Trial], advance: Callable[[float
         for trial, (accuracies, seconds) in zip(running, measured, strict=True):
             trial.accuracies, trial.seconds = trial.accuracies + (accuracies or []), trial.seconds + seconds
             trial.has_failed = not accuracies
-            if trial.has_failed or (trial.steps_left and trial.search.gives_up(trial.number, trial.setting, trial.accuracies)):
+            if trial.has_failed or (
+                trial.steps_left and trial.search.gives_up(trial.number, trial.setting, trial.accuracies)
+            ):
                 advance(len(trial.steps_left) - trial.has_failed)
             elif trial.steps_left:
                 going_on.append(trial)

@@ -24,6 +24,7 @@ from bench.core.flips import Progress
 from bench.core.task import Task
 from bench.data.splits.choosing import find_split
 from bench.data.splits.targets import on_targets
+from bench.isolation.running import isolated
 from bench.models.adapters.deeprobust_models import Adapted
 from bench.models.adapters.plain_module.model import ModuleModel
 from bench.models.registry import MODELS, find_model
@@ -137,7 +138,7 @@ def flips(method, victim, features, per_target=0):
         split, budget = on_targets(graph, split, [split.test[:8]]), 8 * per_target
     task = attack_task(attack, graph, split, budget, target=victim and victim.instance, per_target=per_target)
     steps = list(attack.steps(task, Progress()))
-    found = {"flips": checked_changes(attack, steps[-1].flips, graph).rows[:, 1:].tolist()}
+    found = {"flips": checked_changes(attack, steps[-1].flips, graph, split).rows[:, 1:].tolist()}
     for state in [step.state for step in steps if "chances" in step.state][1:2]:
         found["numbers"] = rounded(np.sort(state["chances"])[::-1][:200:10])
     return found
@@ -170,14 +171,16 @@ def harness_flips():
     graph = graph_with("words")
     job = jobs.AttackJob(graph, find_split(graph, 0), "probe", find_attack(ProbeAttack(seed=3)), 40)
     function, *arguments = job.call(AttackResult())
-    return function(*arguments).progress.flips
+    with isolated():
+        return function(*arguments).progress.flips
 
 
 def harness_scores(model, stage):
     graph = graph_with("words")
     attacked = bench.Attacked("probe", 0.1, harness_flips().apply(graph.adjacency), find_split(graph, 0))
     function, *arguments = jobs.FitJob(graph, attacked, model, seed=1, diagnostics=True, stage=stage).call()
-    result = function(*arguments)
+    with isolated():
+        result = function(*arguments)
     scores = [result.train_accuracy, result.val_accuracy, result.test_accuracy, result.macro_f1, result.roc_auc]
     means = [np.nanmean(array) for _, array in sorted(unpack(result.diagnostics).items())]
     return {"numbers": rounded([*scores, *np.log1p(means)])}

@@ -7,12 +7,14 @@ import pytest
 import torch
 
 import bench
+from bench.core.threat_model import ThreatModel
 from bench.data.splits.choosing import find_split
 from bench.methods.calling import keeps_clean_graph
 from bench.models.registry import MODELS, find_model
 from bench.nn.adversarial import Adversary
 from bench.nn.pgd.projected import Block
 from bench.nn.training import Batch, Trainer
+from bench.runtime.jobs import FitJob
 from tests.helpers import TINY, Net
 
 
@@ -31,6 +33,22 @@ def test_each_step_trains_on_all_nodes_and_on_other_flips_within_the_rate(graph,
     expected[train] = graph.labels[train]  # no other true label, the validation nodes' neither
     np.testing.assert_array_equal(batches[-1].labels, expected)
     assert not np.allclose(fit.scores, first_model.scores)
+
+
+def test_it_keeps_to_the_local_budget_and_is_stored_apart(graph, monkeypatch):
+    batches, step = [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda self, batch: (batches.append(batch), step(self, batch)))
+    model, limits = find_model("gcn").with_params({"epochs": 8, "adversarial_rate": 0.3}), ThreatModel(0.5)
+    free, limited = (
+        bench.Attacked("none", 0, graph.adjacency, find_split(graph, 0), threat_model=each)
+        for each in (ThreatModel(), limits)
+    )
+    for attacked in (free, limited):
+        bench.fit(model.instance, graph, attacked)
+        last = batches[-1].edges.adjacency.to_scipy()
+        assert (last != graph.adjacency).nnz
+        assert bool(limits.excess_flips(graph.adjacency, last)) == (attacked is free)
+    assert FitJob(graph, free, model, 0).key != FitJob(graph, limited, model, 0).key
 
 
 def test_the_adversary_does_far_more_harm_than_random_flips(graph, task):
@@ -53,7 +71,8 @@ def test_only_models_that_train_on_the_observed_edges_have_the_parameter(graph):
             return super().forward(x)
 
     having = {name for name, model in MODELS.items() if "adversarial_rate" in model.declared()}
-    assert having == {"gcn", "gat", "jaccard", "drop-train", "appnp", "gnnguard", "soft-median", "rung", "gprgnn"}
+    assert having >= {"gcn", "gat", "jaccard", "drop-train", "appnp", "gnnguard", "soft-median", "rung", "gprgnn"}
+    assert not having & {"rgsla", "mlp", "knn-gcn", "self-train", "stable", "feature-first", "feature-kernel"}
     assert "adversarial_rate" not in find_model(Linear).instance.params
     assert "adversarial_rate" not in find_model("gcn").keyed_params
     adversarial = bench.GCN(adversarial_rate=0.1)

@@ -10,6 +10,7 @@ import pytest
 import bench
 from bench.data.splits.choosing import find_split
 from bench.methods.params import Param
+from bench.tuning.optuna_db import finished_trial
 from bench.tuning.proposals import propose
 from tests.helpers import TINY, model_file, query, results, studies
 
@@ -120,11 +121,11 @@ def test_failed_trials_are_recorded_and_their_region_is_left(cli):
 )
 def test_a_failing_half_gets_few_trials_among_other_parameters_too(fails, most):
     space, rng = dict.fromkeys("xy", Param(0.9, 0.0, 1.0)), np.random.default_rng(0)
-    history = [({"x": 0.9, "y": 0.9}, 0.5)]
+    history = [finished_trial({"x": 0.9, "y": 0.9}, {}, 0.5)]
     for number in range(1, 30):
         setting = propose(space, history[: number - number % 4], number)
-        history.append((setting, None if fails(setting["x"]) else rng.random()))
-    assert sum(value is None for _, value in history) <= most
+        history.append(finished_trial(setting, {}, None if fails(setting["x"]) else rng.random()))
+    assert sum(trial.value is None for trial in history) <= most
 
 
 SPY = """

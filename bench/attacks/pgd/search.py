@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from bench.attacks.pgd.at_targets import CandidatesAtTargets, by_target
-from bench.attacks.pgd.local_budgets import LocalBudgetConstraint
 from bench.attacks.pgd.losses import node_losses
 from bench.core.graph import UNLABELLED
 from bench.core.terms import FIRST_ATTACK_SEED
 from bench.methods.attack import AttackTask
 from bench.nn.edges import Edges
 from bench.nn.pgd.candidates import Candidates, CandidatesWithRoom, Victim
+from bench.nn.pgd.local_budgets import LocalBudgetConstraint
 from bench.nn.pgd.margins import margins
 from bench.nn.pgd.projected import Ascent, Block, BudgetConstraint
 

@@ -12,12 +12,12 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from bench.attacks.pgd.local_budgets import while_there_is_room
 from bench.attacks.pgd.losses import expected_correct, node_losses
 from bench.core.matrices import identity
 from bench.methods.attack import AttackTask
 from bench.nn.edges import Edges
 from bench.nn.pgd.candidates import Candidates, CandidatesWithRoom, Victim
+from bench.nn.pgd.local_budgets import while_there_is_room
 from bench.nn.pgd.margins import margins
 
 _PROPOSAL_PASSES, _REMOVAL_PASSES, _TRIALS = 24, 12, 28

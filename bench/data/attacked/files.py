@@ -17,7 +17,7 @@ from bench.core.files import write
 from bench.core.graph import Attacked, Graph, Split
 from bench.core.matrices import canonical
 from bench.core.output import write_keeping
-from bench.core.terms import EDGES, FEATURES
+from bench.core.terms import EDGES, FEATURES, LABELS
 from bench.data.attacked.checks import check_aim, check_labels, check_overlap, check_targets
 from bench.data.attacked.edges import attacked_edges, open_pairs
 from bench.data.attacked.features import attacked_features, features_key
@@ -43,9 +43,13 @@ from bench.data.splits.checks import split_of
 from bench.data.splits.files import split_beside, with_named_targets
 from bench.data.splits.targets import on_targets, targeted_rate
 
+_NOISY_LABELS = "noisy_labels"
 
-def budget(graph: Graph, rate: float, changes: str = EDGES) -> int:
-    """The undirected pairs that an attack at this rate flips, or the entries of the features that it changes."""
+
+def budget(graph: Graph, rate: float, changes: str = EDGES, split: Split | None = None) -> int:
+    """The undirected pairs that an attack at this rate flips, or the entries or labels that it changes."""
+    if changes == LABELS and split:
+        return int(rate * (len(split.train) + len(split.val)))
     return int(rate * (graph.n_feature_entries if changes == FEATURES else graph.n_edges))
 
 
@@ -75,6 +79,8 @@ def save_attacked(path: Path, graph: Graph, attacked: Attacked) -> None:
         more |= {
             f"features_{part}": getattr(attacked.features, part) for part in ("data", "indices", "indptr", "shape")
         }
+    if attacked.labels is not None:
+        more[_NOISY_LABELS] = attacked.labels
     content = io.BytesIO()
     np.savez_compressed(
         content, format=b"csr", shape=matrix.shape, data=matrix.data, indices=matrix.indices,
@@ -106,6 +112,7 @@ def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets:
         attacked_graph = as_stored if has_edges_of(provenance, as_stored) else graph
         check_clean_graph(provenance, attacked_graph, "features_*" in arrays.stored, notes)
         check_labels(arrays, as_stored)
+        labels = arrays.take(_NOISY_LABELS)[back] if _NOISY_LABELS in arrays.stored else None
         adjacency, features = _edges_or_features(arrays, provenance, as_stored, notes)
         adjacency, features = canonical(adjacency[back][:, back]), features if features is None else features[back]
         carried = _carried_split(path, arrays, provenance, as_stored, notes)
@@ -116,9 +123,11 @@ def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets:
         chosen = renumbered(with_named_targets(renumbered(chosen, back), arrays, as_stored), order)
 
         flips, per_target = count_flips(graph, adjacency), None
-        if features is not None:
-            if len(targets):
-                raise InputError("it changes features, which are scored on all test nodes. Leave --targets out.")
+        if len(targets) and (features is not None or labels is not None):
+            raise InputError("it changes features or labels, so all test nodes are scored. Leave --targets out.")
+        if labels is not None:
+            rate = _rate(_count_wrong_labels(labels, graph, chosen, flips), budget(graph, 1, LABELS, chosen))
+        elif features is not None:
             rate = _rate((features != graph.features).nnz, graph.n_feature_entries)
         elif len(targets) or chosen.targets is not None:
             chosen = on_targets(graph, chosen, targets)
@@ -140,8 +149,25 @@ def read_attacked(path: Path, graph: Graph, split: Split | None = None, targets:
     name = provenance.get("attack") or curve_name(path.name)
     warnings = tuple(f"{path.name}: {line}" for line in notes.warnings)
     return Attacked(
-        f"{name} (file)", rate, adjacency, chosen, origin, warnings, per_target, features, threat_model=threat_model
+        f"{name} (file)",
+        rate,
+        adjacency,
+        chosen,
+        origin,
+        warnings,
+        per_target,
+        features,
+        threat_model=threat_model,
+        labels=labels,
     )
+
+
+def _count_wrong_labels(labels: np.ndarray, graph: Graph, split: Split, flips: int) -> int:
+    wrong = np.flatnonzero(labels != graph.labels)
+    are_classes = labels.dtype.kind == "i" and np.isin(labels[wrong], range(len(graph.class_names))).all()
+    if flips or not (are_classes and np.isin(wrong, [*split.train, *split.val]).all()):
+        raise InputError(f"with {_NOISY_LABELS!r}, only the classes of training and validation nodes may differ.")
+    return len(wrong)
 
 
 def _carried_split(
@@ -187,7 +213,7 @@ def _edges_or_features(
         raise InputError(f"it holds the unchanged features of {graph.name}. Give attacked edges or features.")
     if features is not None and flips:
         raise InputError(f"it changes both the edges and the features ({key!r}). Save each attack by itself.")
-    if features is None and not flips:
+    if features is None and not flips and _NOISY_LABELS not in arrays.stored:
         notes.warn(f"It flips nothing: these are the clean edges of {graph.name}.")
     return adjacency, features
 

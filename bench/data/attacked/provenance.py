@@ -13,7 +13,7 @@ from bench.core.threat_model import ThreatModel, parse_local_budget
 from bench.data.io.named_arrays import NamedArrays
 from bench.data.notes import Notes
 
-FORMAT = 4
+FORMAT = 5
 _VICTIM_KEYS = ("target", "target_params", "target_seed", "target_code", "method", "code")
 _OF_ONE_FILE = (
     "format", "dataset", "split", "rate", "flips", "budget", "per_target", "seed", "target_seed", "target_params",
@@ -27,6 +27,8 @@ _STAGES_OF_OLD_FILES = {"prbcd": EVASION} | dict.fromkeys(
 
 def format_of(attacked: Attacked) -> int:
     """The oldest format whose readers understand this graph. Older readers refuse it, and so cannot misread it."""
+    if attacked.labels is not None:
+        return 5
     if attacked.threat_model.inductive:
         return 4
     if attacked.stage == EVASION:

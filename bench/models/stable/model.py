@@ -73,7 +73,7 @@ class STABLE(EarlyStopping):
     Example: `bench.fit("stable", graph).graph`
     """
 
-    version = 2
+    version = 3
     adversarial_rate: ClassVar[float] = 0.0  # type: ignore[misc]
 
     jaccard: float = param(0.03, low=0.0, high=0.05, at_least=0, at_most=1, help="least similarity for the encoder")
@@ -81,7 +81,7 @@ class STABLE(EarlyStopping):
     k: int = param(7, choices=(1, 3, 5, 7, 11), at_least=1, help="neighbours added to each node")
     alpha: float = param(0.6, low=-0.5, high=2.0, symbol="α", help="power of a neighbour's degree in its weight")
     width: int = param(512, choices=(128, 256, 512), tune=False, at_least=1, help="of the embeddings")
-    encoder_epochs: int = param(20, low=10, high=300, log=True, tune=False, at_least=0, help="the encoder's steps")
+    encoder_epochs: int = param(100, low=10, high=300, log=True, tune=False, at_least=0, help="the encoder's steps")
 
     def fit(self, task: Task) -> Fit:
         return fit_defended(super().fit, task, self.defended(task))

@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy.optimize import LinearConstraint, minimize
 
-from bench.attacks.pgd.local_budgets import project_locally
 from bench.attacks.pgd.losses import expected_correct, node_losses
 from bench.methods.attack import AttackTask
+from bench.nn.pgd.local_budgets import project_locally
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,6 +1,6 @@
 """PyG's layers on this package's kernels. Whatever is not known to give the same result keeps PyG's own code.
 
-- `propagate` is a sparse product if `message` only multiplies the neighbours' features, and they are summed or averaged.
+- `propagate` is a sparse product if `message` only multiplies the neighbours' features, to be summed or averaged.
 - `gcn_norm` of the observed graph is computed once, and `GCNConv` multiplies by the built-in GCN's matrix.
 - `SAGEConv` and `SGConv` apply their weights before they propagate, and `GATConv` uses the built-in GAT's attention.
 """
@@ -47,7 +47,12 @@ class FastLayers:
         from torch_geometric.nn import GATConv, GCNConv, SAGEConv, SGConv
 
         self._layers = [layer for layer in layers if _sums_messages(layer)]
-        self._forwards: dict[type, Any] = {GCNConv: self._gcn, SAGEConv: self._sage, SGConv: self._sgc, GATConv: self._gat}
+        self._forwards: dict[type, Any] = {
+            GCNConv: self._gcn,
+            SAGEConv: self._sage,
+            SGConv: self._sgc,
+            GATConv: self._gat,
+        }
         self._patterns: list[tuple[Tensor, Pattern, Tensor]] = []
         self._refused: set[Any] = set()  # the layers whose messages are no weighted copies
 

@@ -23,7 +23,15 @@ from bench.models.adapters.plain_module.network import UserNetwork
 from bench.models.adapters.plain_module.parameters import decoded, own_parameters, parameters_of
 from bench.models.adapters.plain_module.signature import DENSE, HOOK, NO_GRAPH, forms_of
 from bench.models.adapters.plain_module.trained import Trained, load_weights
-from bench.models.adapters.plain_module.trial import Trial, agrees_when_fast, count_parameters, sizes_of, small_task, stand_in, try_module
+from bench.models.adapters.plain_module.trial import (
+    Trial,
+    agrees_when_fast,
+    count_parameters,
+    sizes_of,
+    small_task,
+    stand_in,
+    try_module,
+)
 from bench.models.gcn import GCN
 from bench.nn.dense import as_matrix
 from bench.nn.edges import Edges
@@ -131,7 +139,11 @@ class ModuleModel(Neural):
 
     @property
     def only_propagates(self) -> bool:  # type: ignore[override]
-        return self.weighs_edges and self._parameter_count(16, 3) <= _MOST_PARAMETERS_TRIED and self._small_trial(16, 3, True).only_propagates
+        return (
+            self.weighs_edges
+            and self._parameter_count(16, 3) <= _MOST_PARAMETERS_TRIED
+            and self._small_trial(16, 3, True).only_propagates
+        )
 
     @property
     def gives_predictor(self) -> bool:

@@ -108,7 +108,10 @@ def _only_propagates(network: UserNetwork, task: Task, more: sp.csr_array) -> bo
             return network.train()(x, edges).square().sum() + network.penalty + network.eval()(x, edges).square().sum()
 
     try:
-        cheap, true = by_factors(objective, task.adjacency, Defended(), keys), by_weights(objective, keys, weights, x.shape[0])
+        cheap, true = (
+            by_factors(objective, task.adjacency, Defended(), keys),
+            by_weights(objective, keys, weights, x.shape[0]),
+        )
     except Exception:  # it never asked for that matrix
         return False
     return bool(true.any()) and _are_close(cheap, true)
@@ -117,7 +120,13 @@ def _only_propagates(network: UserNetwork, task: Task, more: sp.csr_array) -> bo
 def agrees_when_fast(model: "ModuleModel", task: Task, form: str) -> bool:
     """Whether the fast layers give the module's own output and gradients, and can train it."""
     results, x, edges = [], as_matrix(task.features), Edges.of(task.adjacency)
-    with _keeping_random_state(), torch.enable_grad(), warnings.catch_warnings(action="ignore"), apart(model.module) as cls, suppress(Exception):
+    with (
+        _keeping_random_state(),
+        torch.enable_grad(),
+        warnings.catch_warnings(action="ignore"),
+        apart(model.module) as cls,
+        suppress(Exception),
+    ):
         for is_fast in (False, True):
             network = model.as_written(model.untrained(cls, task), task, form)
             if is_fast:
