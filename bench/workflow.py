@@ -81,20 +81,20 @@ class _Plan:
     """A study, and the cells that it is expected to have."""
 
     def __init__(self, session: Session, study: Study) -> None:
-        self.session, self._study = session.for_study(study), study
+        self.session, self._study, self.name = session.for_study(study), study, study.name
         self._variants = variants = resolve_variants(study, session.runner.current)
         announce_remarks(session, study, variants)
         self._record = Recorder(self.session, study, variants)
         self._audit = Audit(self.session, study, variants) if study.kind == "audit" else None
         self.cells = self._audit.expected_cells() if self._audit else expand(self.session, study, variants)
 
-    def run(self, background: _Background) -> None:
+    def run(self, background: _Background, on_first_answer: Callable[[], None]) -> None:
         session, study, record = self.session, self._study, self._record
         if not (self.cells or self._audit):
             return
         title = study.title or study.name
         announce_remarks(session, study, self._variants, with_trial=True)
-        rows = self._audit.run(record) if self._audit else evaluate(session, self.cells, title, record)
+        rows = self._audit.run(record, on_first_answer) if self._audit else evaluate(session, self.cells, title, record)
         if rows.empty or record.run is None:
             return
         if study.varies:
@@ -131,10 +131,10 @@ def _run_studies(
     session: Session, studies: Sequence[Study], asked_metric: str | None, background: _Background
 ) -> Summary:
     from bench.report.build import SectionCache, write_report  # `attack` needs no Matplotlib
-    from bench.report.metric import remember_metric, remembered_metric
+    from bench.report.metric import display_of, remember
     from bench.report.sections.set_aside import notices
 
-    metric = asked_metric or remembered_metric(session.out)
+    display = display_of(session.out, asked_metric)
     # All studies are planned first, so that bad input shows before any work.
     plans = [_Plan(session, study) for study in studies]
     jobs = [jobs_of(plan.session, plan.cells) for plan in plans]
@@ -143,20 +143,28 @@ def _run_studies(
     if session.setup.dry_run:
         return Summary(session.out, estimate=expected)
     if asked_metric:
-        remember_metric(session.out, asked_metric)
+        remember(session.out, display)
     store, runner = session.store, session.runner
     runner.expect(fit_jobs)
     known = notices(current_results(store))
-    report_on = partial(write_report, out=session.out, metric=metric, cache=SectionCache())
+    report_on = partial(write_report, out=session.out, display=display, cache=SectionCache())
 
     def report_so_far(results: Results) -> None:
         report_on(results)
         session.messages.say(f"The report is at {session.out / 'index.html'}, and grows with each study.")
 
+    def first_answer(name: str) -> None:
+        def say(results: Results) -> None:
+            if (report := report_on(results)) and name in report.sections:
+                for text in (text for part in report.sections[name].parts.values() for text in part.provisional):
+                    session.messages.say(f"Provisional, before the attacks on it: {text}. See {report.page}.")
+
+        background.start(partial(say, current_results(store)))
+
     try:
         next_report: Future = Future()
         for plan in plans:
-            plan.run(background)
+            plan.run(background, partial(first_answer, plan.name))
             next_report.cancel()  # if it has not begun, since it is out of date
             if 0 < runner.fits_done < expected.fits and plan is not plans[-1]:
                 next_report = background.start(partial(report_so_far, current_results(store)))

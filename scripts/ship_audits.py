@@ -1,13 +1,14 @@
 """Bring the audits in studies/paper/audits up to date. Needs the paper's graphs.
 
-Only stale entries are made again: the results of a model with a new version, the evasion flips against it, and the
-flips of an attack with a new version. What studies/audit.toml asks for and is not shipped yet, such as another rate or
-threat model, is added. After an interruption, the same command resumes.
+Flips that an older version of an attack found, or that evade an older version of a model, are attacked again, with
+those flips as the start. So no graph is ever replaced by a milder one. Then what studies/audit.toml asks for and is not
+shipped is added, and all that is lacking is scored. After an interruption, the same command resumes.
 """
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,45 +17,50 @@ import numpy as np
 from bench.audit.audit import Audit
 from bench.core.errors import unknown
 from bench.core.files import write
+from bench.core.graph import Attacked
 from bench.core.matrices import pairs_of
 from bench.data.attacked.feature_bounds import changed_entries
 from bench.data.datasets.catalogue import PAPER_GRAPHS
 from bench.data.splits.choosing import find_split
 from bench.runtime import jobs
 from bench.runtime.jobs import AttackJob, FitJob
-from bench.store.outcomes import OK, FitResult, pack, unpack
+from bench.store.outcomes import OK, AttackResult, FitResult, pack, unpack
 from bench.study.attacking import attack_job, attack_result, attacked_graph, is_made
 from bench.study.cases import Case
 from bench.study.definition import Study, find_study
 from bench.study.overrides import Overrides, apply_overrides
 from bench.study.session import Session, Setup, open_session
-from bench.study.shipped import ShippedAudit, key_width, limits_of, manifest_path, shipped_audit
+from bench.study.shipped import Shipped, ShippedAudit, key_width, limits_of, manifest_path, shipped_audit
 from bench.study.variants import resolve_variants
 
+Improved = dict[str, AttackResult]  # by the key of the job without its start
 
-def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
+
+def renew(study: Study, setup: Setup, more_models: Sequence[str] = (), only: Sequence[str] = ()) -> Path:
     """Audit the models that are shipped for the study's one graph, and `more_models`. Returns the manifest's path.
 
-    The work is kept in the store of `setup.out` until all of it is done.
+    With `only`, the other models get no new attack. The work is kept in `setup.out` until all of it is done.
     """
+    listed = [spec.model for spec in study.models]
+    for name in {*more_models, *only} - set(listed):
+        raise unknown("model of the audit", name, listed)
     with open_session(setup, [study]) as opened:
         session = opened.for_study(study)
         [graph] = session.graphs.of(study)
         split = find_split(graph, None)
         before = shipped_audit(graph, split)
-        listed = [spec.model for spec in study.models]
-        for name in set(more_models) - set(listed):
-            raise unknown("model of the audit", name, listed)
         names = {*before.manifest["models"], *more_models} if before else set(more_models or listed)
-        models = [spec for spec in study.models if spec.model in names]
-        variants = resolve_variants(study := study.changed(models=models))
-        fits = Audit(session, study, variants, aims_at_low_rates=True).run().fit
+        study = study.changed(models=[spec for spec in study.models if spec.model in names])
+        variants, spared = resolve_variants(study), names - set(only or names)
+        improved = _improved(session, Audit(session, study, variants), before, spared) if before else {}
+        session = replace(session, shipped=_Renewed(session.messages.say, improved), attacked_graphs={})
+        fits = Audit(session, study, variants, spared).run().fit
         results = [(fit.job, result) for fit in fits if (result := session.store.outcome(fit.key))]
         if session.runner.failures or len(results) < len(fits):
             raise RuntimeError(f"Some jobs on {graph.name} failed, so its shipped audit stays as it was.")
         cases = (fit.cell.aimed for fit in fits if is_made(fit.job.attacked))
         attacks = {(job.key, job.budget): (job, case) for case in cases if (job := attack_job(session, case))}
-        entries, flip_arrays = _flips(session, attacks.values(), before)
+        entries, flip_arrays = _flips(session, attacks.values(), before, improved)
     manifest = {
         "graph": graph.name,
         "split": split.name,
@@ -72,8 +78,35 @@ def renew(study: Study, setup: Setup, more_models: Sequence[str] = ()) -> Path:
     return path
 
 
+class _Renewed(Shipped):
+    """The package's results, with the improved flips in the place of the old."""
+
+    def __init__(self, say: Callable[[str], None], improved: Improved) -> None:
+        super().__init__(say, has_splits=True, has_audits=True)
+        self._improved = improved
+
+    def attack(self, job: AttackJob) -> AttackResult | None:
+        return self._improved.get(replace(job, start=None).key) or super().attack(job)
+
+
+def _improved(session: Session, audit: Audit, before: ShippedAudit, spared: set[str]) -> Improved:
+    started = {}
+    for cell in audit.expected_cells():
+        job = attack_job(session, replace(cell.aimed, start=None))
+        if not (
+            job and job.target and job.attack.instance.takes_start and (entry := before.entry(job, even_stale=True))
+        ):
+            continue
+        is_old = entry["attack_version"] != job.attack.version and job.target.name not in spared
+        if is_old or not before.entry(job):
+            adjacency = before.flips_of(entry, job).progress.flips.apply(job.graph.adjacency)
+            started[job.key] = replace(job, start=Attacked(job.name, 0, adjacency, job.split))
+    results = session.runner.attack(list(started.values()))
+    return {key: results[job.key] for key, job in started.items()}
+
+
 def _flips(
-    session: Session, attacks: Iterable[tuple[AttackJob, Case]], before: ShippedAudit | None
+    session: Session, attacks: Iterable[tuple[AttackJob, Case]], before: ShippedAudit | None, improved: Improved
 ) -> tuple[list[dict], dict[str, np.ndarray]]:
     """The manifest's entries, and the arrays that they point into."""
     entries: list[dict[str, Any]] = []
@@ -81,7 +114,10 @@ def _flips(
     values: list[float] = []
     for job, case in attacks:
         graph, attacked = case.graph, attacked_graph(session, case)
-        entry = dict((before and before.entry(job)) or _new_entry(session, case, job))
+        entry = dict(
+            (before and replace(job, start=None).key not in improved and before.entry(job))
+            or _new_entry(session, case, job)
+        )
         if attacked.features is None:
             pairs = pairs_of(graph.adjacency != attacked.adjacency)
         else:
@@ -148,12 +184,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", nargs="*", default=PAPER_GRAPHS)
     parser.add_argument("--add", action="append", default=[], metavar="MODEL", help="a model that is not shipped yet")
+    parser.add_argument("--only", action="append", default=[], metavar="MODEL", help="attack no other model anew")
     parser.add_argument("--out", type=Path, default=Path("reports/shipping"), help="where the work is kept")
     parser.add_argument("--jobs", type=int)
     arguments = parser.parse_args()
     for dataset in arguments.datasets:
         [study] = apply_overrides([find_study("audit")], Overrides(datasets=[dataset]))
-        print("Wrote", renew(study, Setup(arguments.out, arguments.jobs), arguments.add))
+        print("Wrote", renew(study, Setup(arguments.out, arguments.jobs), arguments.add, arguments.only))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """An audit of one graph, summed up in one row for each variant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from bench.analysis.break_even import BreakEven, break_even
 from bench.analysis.robustness import EITHER_STAGE, best_edge_free, picks, rauc, worst_case
 from bench.analysis.self_checks import GRADIENT, IGNORES_EDGES, SanityWarning, sanity_warnings
-from bench.core.terms import EVASION, OWN_NETWORK, PICKING_SEED, POISONING, SURROGATE
+from bench.core.terms import EVASION, OLDER_ATTACKS, OWN_NETWORK, PICKING_SEED, POISONING, SURROGATE
 from bench.store.outcomes import NOT_APPLICABLE
 
 # How the attacks at one stage reached a model, from the best way to the worst.
@@ -22,11 +22,11 @@ BY_TRANSFER = "by transfer only"
 NOT_AT_ALL = "n/a"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LeaderboardRow:
     label: str
     edge_free: bool
-    is_baseline: bool  # whether it is the edge-free baseline that is best on validation
+    is_baseline: bool  # whether it is the edge-free baseline that is best on the test nodes
     standard: pd.DataFrame  # its result rows under the standard attack, and on the clean graph
     worst: dict[str, pd.DataFrame]  # by stage, and for EITHER_STAGE: its result rows on its worst graph at each budget
     attacked: dict[str, str]  # by stage, where it has results or is n/a: how the attacks reached it
@@ -34,7 +34,8 @@ class LeaderboardRow:
     rauc: float
     complete: bool
     break_even: BreakEven | None
-    unaimed_rates: list[float]  # the low rates, at which no poisoning was aimed at it although some was at the others
+    keeps_clean_graph: bool = False
+    met_older_attacks: bool = False  # only those of an earlier version, which come with the package
     trains_on_validation: bool = False
 
     def standard_at(self, rate: float) -> pd.DataFrame:
@@ -45,9 +46,12 @@ class LeaderboardRow:
 
     def is_ranked(self, stage: str = EITHER_STAGE) -> bool:
         """Whether its worst case can be compared with the others'."""
-        return self.was_attacked_directly(stage) and not self.trains_on_validation
+        is_flattered = self.keeps_clean_graph and (stage == EVASION or POISONING not in self.attacked)
+        return self.was_attacked_directly(stage) and not (self.trains_on_validation or is_flattered)
 
     def was_attacked_directly(self, stage: str = EITHER_STAGE) -> bool:
+        if self.met_older_attacks:
+            return False
         if stage != EITHER_STAGE:
             return self.edge_free or self.attacked.get(stage) == DIRECTLY
         # No attack could evade a model that ignores the edges at test time, so its poisoning decides.
@@ -56,8 +60,10 @@ class LeaderboardRow:
         return self.edge_free or ways == {DIRECTLY}
 
 
-def leaderboard(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict[str, Any]]) -> list[LeaderboardRow]:
-    """In the study's order. The study's first attack is the standard one."""
+def leaderboard(
+    rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict[str, Any]], keepers: Collection[str] = ()
+) -> list[LeaderboardRow]:
+    """In the study's order. Its first attack is the standard one, and the `keepers` keep a copy of the clean graph."""
     done = rows[rows.score.notna()]
     fresh = done[done.seed != PICKING_SEED]
     labels = [label for label in variants if label in set(done.variant)]
@@ -90,9 +96,8 @@ def leaderboard(rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict
             rauc=_mean_rauc(own_worst.get(POISONING, own[:0]), baseline),
             complete=_is_complete(own),
             break_even=break_even(own_worst[EITHER_STAGE], baseline) if uses_edges else None,
-            unaimed_rates=sorted(
-                set(own.rate[(own.rate > 0) & (own.rate < _lowest_aimed_rate(own, aimed, POISONING))])
-            ),
+            keeps_clean_graph=label in keepers,
+            met_older_attacks="remarks" in own and bool(own.remarks.str.contains(OLDER_ATTACKS).any()),
             trains_on_validation=bool(np.any(own.get("trains_on_validation", False))),
         )
         board.append(row)
@@ -117,13 +122,10 @@ def made_for(entry: Mapping[str, Any]) -> str:
 def _how_attacked(
     rows: pd.DataFrame, access: str | None, aimed: Sequence[dict[str, Any]], found: Sequence[SanityWarning], stage: str
 ) -> str:
-    """DIRECTLY if a working gradient attack went through the variant's own network on every split and at every rate.
-
-    Rates below the lowest at which one was planned do not count.
-    """
+    """DIRECTLY if a working gradient attack went through the variant's own network, on every split at every rate."""
     if not (aimed := _made_at(stage, aimed)):
         return BY_TRANSFER
-    attacked = rows[rows.rate >= _lowest_aimed_rate(rows, aimed, stage)]
+    attacked = rows[rows.rate > 0]
     by_gradient = {entry["attack"] for entry in aimed if (entry["about"] or {}).get("differentiates")}
     scored = attacked[attacked.attack.isin(by_gradient) & attacked.test_accuracy.notna()]
     if not len(scored) or scored.groupby(["split", "rate"]).ngroups < attacked.groupby(["split", "rate"]).ngroups:
@@ -136,12 +138,6 @@ def _how_attacked(
 
 def _made_at(stage: str, entries: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return [entry for entry in entries if made_for(entry) == entry["stage"] == stage]
-
-
-def _lowest_aimed_rate(rows: pd.DataFrame, aimed: Sequence[dict[str, Any]], stage: str) -> float:
-    """NaN if no attack was aimed at the variant at this stage."""
-    names = {entry["attack"] for entry in _made_at(stage, aimed)}
-    return rows.rate[rows.attack.isin(names) & (rows.rate > 0)].min()
 
 
 def _is_complete(rows: pd.DataFrame) -> bool:

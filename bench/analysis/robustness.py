@@ -24,13 +24,13 @@ def worst_case(rows: pd.DataFrame, stage: str = EITHER_STAGE, edge_free: Collect
     """For each variant, split and budget, the fresh seeds' rows on the graph within it that has their lowest mean.
 
     An attacker may use less than its budget, so the mean never rises with the budget. `rate` becomes the budget, and
-    `cause_rate` is the graph's own rate. The picking seed counts in no mean; `picking_low` is its lowest score.
+    `cause_rate` is the graph's own rate. The picking seed counts in no mean.
     """
     is_at_stage = (rows.stage == stage) | (stage == EITHER_STAGE)
-    parts = [rows[:0].assign(cause_rate=0.0, picking_low=0.0)]
+    parts = [rows[:0].assign(cause_rate=0.0)]
     counted = rows[is_at_stage | (rows.rate == 0) | rows.variant.isin(edge_free)]
     for (variant, _), own in counted.groupby(["variant", "split"], sort=False):
-        fresh, picking = own[own.seed != PICKING_SEED], own[own.seed == PICKING_SEED]
+        fresh = own[own.seed != PICKING_SEED]
         # Rounded and in the order of their rates, so that of two equal means the smaller attack is named.
         means = fresh.sort_values("rate", kind="stable").groupby(["rate", "attack"], sort=False).score.mean().round(9)
         for budget in sorted(set(rows.rate if variant in edge_free else own.rate)):
@@ -38,14 +38,13 @@ def worst_case(rows: pd.DataFrame, stage: str = EITHER_STAGE, edge_free: Collect
             if len(within_budget):
                 rate, attack = within_budget.idxmin()
                 worst = fresh[(fresh.rate == rate) & (fresh.attack == attack)]
-                picking_low = picking.score[picking.rate <= budget].min()
-                parts.append(worst.assign(rate=budget, cause_rate=rate, picking_low=picking_low))
+                parts.append(worst.assign(rate=budget, cause_rate=rate))
     return pd.concat(parts)
 
 
 def best_edge_free(rows: pd.DataFrame, edge_free: Collection[str]) -> str | None:
-    """The edge-free baseline with the highest mean validation accuracy, if any has a result."""
-    means = rows[rows.variant.isin(edge_free)].groupby("variant", sort=False).val_accuracy.mean().dropna()
+    """The edge-free baseline with the highest mean test score, a choice that can only count against a defense."""
+    means = rows[rows.variant.isin(edge_free)].groupby("variant", sort=False).score.mean().dropna()
     return str(means.idxmax()) if len(means) else None
 
 
@@ -64,10 +63,3 @@ def variance_components(rows: pd.DataFrame) -> tuple[float, float]:
     by_split = rows.groupby("split").score
     seeds = by_split.var().mean()
     return np.sqrt(np.maximum(0, by_split.mean().var() - (seeds / by_split.count()).mean())), np.sqrt(seeds)
-
-
-def lost_leads(transfer: pd.Series, worst: pd.Series, lead: float = 0.01) -> dict[str, list[str]]:
-    """For each variant, those that it leads under the transfer attack but not in the worst case."""
-    names = [name for name in transfer.index if name in worst.index]
-    rivals = {a: [b for b in names if transfer[a] - transfer[b] >= lead and worst[a] <= worst[b]] for a in names}
-    return {name: lost for name, lost in rivals.items() if lost}

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bench.analysis.intervals import array_in
 from bench.core.terms import EDGES, EVASION, PICKING_SEED, POISONING
 
-GRADIENT, RISES, IGNORES_EDGES = "no gradient", "rises with budget", "ignores edges"
-BEATEN, NARROWLY_BEATEN = "beaten by transfer", "narrowly beaten by transfer"
+GRADIENT, RISES, IGNORES_EDGES, BEATEN = "no gradient", "rises with budget", "ignores edges", "beaten by transfer"
 NOISE = 0.02  # two means over a few seeds may differ by this much for no reason
 
 
@@ -37,7 +35,7 @@ def sanity_warnings(rows: pd.DataFrame, aimed: Sequence[dict[str, Any]]) -> list
     for _, fresh in rows[rows.seed != PICKING_SEED].groupby("split"):
         for stage in dict.fromkeys(fresh.stage[fresh.attack.isin(names)]):
             graphs = fresh[(fresh.stage == stage) | (fresh.rate == 0)].groupby(["attack", "rate"])
-            scores = graphs.test_accuracy.agg(["mean", "sem"]).fillna(0).round(9).reset_index()
+            scores = graphs.test_accuracy.agg(["mean"]).round(9).reset_index()
             is_aimed = scores.attack.isin(names) & (scores.rate > 0)
             found += _rises(str(stage), scores[is_aimed], scores)
             found += _losses_to_transfer(str(stage), scores[is_aimed], scores[~is_aimed & (scores.rate > 0)])
@@ -50,7 +48,7 @@ def _rises(stage: str, aimed: pd.DataFrame, scores: pd.DataFrame) -> Iterator[Sa
     for _, high in aimed.iterrows():
         same_curve = (scores.attack == high.attack) | (scores.rate == 0)
         for _, low in scores[same_curve & (scores.rate < high.rate)].iterrows():
-            if _is_beyond_noise(high, low):
+            if high["mean"] - low["mean"] > NOISE:
                 yield _warning(RISES, stage, high, low)
 
 
@@ -58,14 +56,10 @@ def _losses_to_transfer(stage: str, aimed: pd.DataFrame, transferred: pd.DataFra
     """At each rate at which a transferred attack does more harm, within that budget, than every aimed one."""
     for rate in sorted(set(aimed.rate)):
         own, others = aimed[aimed.rate <= rate], transferred[transferred.rate <= rate]
-        if others["mean"].min() < own["mean"].min():
+        if others["mean"].min() < own["mean"].min() - NOISE:
             at_rate = own[own.rate == rate]
             high, low = at_rate.iloc[at_rate["mean"].argmin()], others.iloc[others["mean"].argmin()]
-            yield _warning(BEATEN if _is_beyond_noise(high, low) else NARROWLY_BEATEN, stage, high, low)
-
-
-def _is_beyond_noise(high: pd.Series, low: pd.Series) -> bool:
-    return high["mean"] - low["mean"] > max(NOISE, 2 * np.hypot(high["sem"], low["sem"]))
+            yield _warning(BEATEN, stage, high, low)
 
 
 def _warning(kind: str, stage: str, high: pd.Series, low: pd.Series) -> SanityWarning:

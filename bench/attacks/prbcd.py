@@ -1,4 +1,4 @@
-"""PRBCD (Geisler et al., NeurIPS 2021), followed by a discrete search."""
+"""PRBCD (Geisler et al., NeurIPS 2021), followed by simulated annealing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,6 @@ import torch
 
 from bench.attacks.pgd.attack import GradientAttack, Judge
 from bench.attacks.pgd.search import OWN, THROUGH_GCN, AttackConfig, VictimFactory
-from bench.attacks.pgd.swaps import PASSES_PER_ROUND, SwapSearch
 from bench.core.defended import Defended
 from bench.core.flips import Progress
 from bench.core.graph import Graph, Split
@@ -27,22 +26,20 @@ from bench.nn.pgd.candidates import Victim
 from bench.nn.reuse import once_per_graph
 
 _CONFIG = AttackConfig(0.3, momentum=0.6, scales=(1, 4), sharpening=0.1, spread=True, rounding_noises=(0, 0.3, 0.6))
-_MOST_EDGES_FOR_SWAPS = 100_000  # beyond this, hundreds of forward passes would take far longer than the gradient steps
-_SHARE_OF_SEARCHES = 0.7  # of the work, for showing progress
+_MOST_EDGES_FOR_PREDICTIONS = 100_000  # beyond this, hundreds of them would take far longer than the gradient steps
+_SHARE_OF_SEARCHES = 0.4  # of the work, for showing progress
 
 
 @dataclass(frozen=True)
 class PRBCD(GradientAttack):
-    """Evasion by projected gradient ascent through the trained model, and then by swaps that its predictions judge."""
+    """Evasion by projected gradient ascent through the trained model, and then by simulated annealing."""
 
-    version = 2
+    version = 3
     stage: ClassVar[str] = EVASION
     scores: ClassVar[str] = EITHER
     can_be_inductive: ClassVar[bool] = True
 
-    swap_rounds: int = param(
-        6, at_least=0, help=f"rounds of the discrete search, each of {PASSES_PER_ROUND} predictions"
-    )
+    swap_rounds: int = param(6, at_least=0, help="rounds of annealing")
 
     def can_aim_at(self, model: Model) -> bool:
         return super().can_aim_at(model) or (model.uses_edges and predicts_on_other_edges(model))
@@ -68,38 +65,46 @@ class PRBCD(GradientAttack):
                     yield replace(last, done=_SHARE_OF_SEARCHES * last.done)
             keys = np.sort(last.flips @ [task.n_nodes, 1])
             last = replace(last, state={"swap_round": np.array(0), "current": keys, "best": keys})
-        yield from self._swaps(task, last)
+        yield from self._annealed(task, last)
 
-    def _swaps(self, task: AttackTask, last: Progress) -> Iterator[Progress]:
-        current, best = last.state["current"], last.state["best"]
-        rounds = self._rounds(task.adjacency.nnz // 2) if not task.per_target else 0
-        search = self._swap_search(task) if rounds else None
-        for round_ in range(int(last.state["swap_round"]), rounds):
-            assert search is not None
-            done = _SHARE_OF_SEARCHES + (1 - _SHARE_OF_SEARCHES) * round_ / rounds
-            state = {"swap_round": np.array(round_), "current": current, "best": best}
-            yield Progress(done=done, state=state, warnings=last.warnings)
-            current = search.improved(current, round_, np.random.default_rng([self.seed, round_]))
-            best = min(current, best, key=search.correct)
+    def _annealed(self, task: AttackTask, last: Progress) -> Iterator[Progress]:
+        current, best, target = last.state["current"], last.state["best"], task.target
+        assert target is not None
+        if self.swap_rounds and not task.per_target:
+            from bench.attacks.annealing.search import Annealing  # Numba takes half a second to import
+
+            seen, fit = _trained(task)
+            search = Annealing(task, _true_logits(task), fit, predictor_of(target, seen, fit))
+            length = _moves(task, task.budget) if search.gcn else _predictions(task, target)
+            for number in range(int(last.state["swap_round"]), self.swap_rounds if length else 0):
+                done = _SHARE_OF_SEARCHES + (1 - _SHARE_OF_SEARCHES) * number / self.swap_rounds
+                state = {"swap_round": np.array(number), "current": current, "best": best}
+                yield Progress(done=done, state=state, warnings=last.warnings)
+                current = search.run(
+                    current, number, self.swap_rounds, length, np.random.default_rng([self.seed, number])
+                )
+                best = min(current, best, key=search.correct)
         yield Progress(np.column_stack(np.divmod(best, task.n_nodes)), 1, warnings=last.warnings)
-
-    def _swap_search(self, task: AttackTask) -> SwapSearch:
-        """The model's own gradient proposes pairs in turn with a GCN's, in case it misleads."""
-        assert task.target is not None
-        through_gcn = self.steps_through_gcn(task.target)
-        routes = [OWN] if through_gcn < self.iterations else []
-        routes += [THROUGH_GCN] if through_gcn else []
-        proposers = [_victim(task, route) for route in routes]
-        return SwapSearch(task, _true_logits(task), proposers, self.fresh_pairs(task.budget))
-
-    def _rounds(self, edges: int) -> int:
-        return self.swap_rounds if edges <= _MOST_EDGES_FOR_SWAPS else 0
 
     def cost(self, graph: Graph, split: Split, budget: int, target: Model | None) -> Cost:
         assert target is not None
         searches = self.search_cost(graph, budget, target, passes=1, fits=1 + is_defended(target))
-        predictions = self._rounds(graph.n_edges) * PASSES_PER_ROUND
-        return replace(searches, seconds=searches.seconds + predictions * (4e-3 + target.cost(graph).seconds / 200))
+        annealing = max(
+            6e-6 * _moves(graph, budget), _predictions(graph, target) * (2e-3 + target.cost(graph).seconds / 400)
+        )
+        return replace(searches, seconds=searches.seconds + self.swap_rounds * annealing)
+
+
+def _moves(graph: Graph | Task, budget: int) -> int:
+    """Of one round against a GCN."""
+    return min(200_000 + 600 * budget, graph.n_nodes**2 // 8, 1_000_000)
+
+
+def _predictions(graph: Graph | Task, target: Model) -> int:
+    """Of one round against any other model."""
+    if graph.adjacency.nnz > 2 * _MOST_EDGES_FOR_PREDICTIONS:
+        return 0
+    return min(graph.n_nodes // 10 + 10, 40 if target.predicts_slowly else 240)
 
 
 @once_per_graph

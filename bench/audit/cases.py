@@ -27,7 +27,7 @@ def audit_cases(session: Session, study: Study, variants_on: VariantsOn) -> list
     if at_low_rates := _at_low_rates(study):
         found += find_cases(session, at_low_rates, variants_on)
     by_graph = ([case for case in found if case.graph is graph] for graph in session.graphs.of(study))
-    return [case for own in by_graph for case in (*own, *_at_the_other_stage(study, own))]
+    return [case for own in by_graph for case in (*own, *_at_the_other_stage(own))]
 
 
 def _at_low_rates(study: Study) -> Study | None:
@@ -44,14 +44,13 @@ def _at_low_rates(study: Study) -> Study | None:
     return study.changed(rates=rates, attacks=attacks) if rates and attacks else None
 
 
-def _at_the_other_stage(study: Study, cases: Sequence[Case]) -> Iterator[Case]:
+def _at_the_other_stage(cases: Sequence[Case]) -> Iterator[Case]:
     """Evasion flips as poisoning, and the poisoning that is aimed at no model as evasion.
 
     A model that memorises its graph cannot be evaded, but the same flips can poison it. Flips that were aimed at no
-    model are the control for evasion. A restricted attacker keeps to the stages that the study gives it.
+    model are the control for evasion.
     """
-    restricted = {threat_model_of(study, entry, None) for entry in study.attacks} - {study.threat_model}
-    attacked = [case for case in cases if case.rate and case.changes == EDGES and case.threat_model not in restricted]
+    attacked = [case for case in cases if case.rate and case.changes == EDGES]
     evasion = [case for case in attacked if case.stage == EVASION]
     controls = [case for case in attacked if case.stage == POISONING and not case.victim] if evasion else []
     for case in evasion + controls:

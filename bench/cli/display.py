@@ -54,16 +54,11 @@ def studies(summary: "Summary", names: Sequence[str], is_all: bool = False) -> i
     if summary.report is None:
         return _close(summary, "No model of this study applies to these graphs.")
     sections = [summary.report.sections[name] for name in names if name in summary.report.sections]
-    for section in (
-        part for each in sections[: 1 if is_all else None] for part in each.walk() if part.blocks or part.warnings
-    ):
-        for block in section.blocks:
-            if isinstance(block, Block) and block.headline:
-                _report_table(block)
-        print("", *section.findings, *(f"Warning: {warning}" for warning in section.warnings), sep="\n")
-    if is_all and summary.report.claims:
-        verdicts = ((claim.text, claim.dataset, claim.verdict, claim.replicates) for claim in summary.report.claims)
-        table(["The paper's claim", "Data set", "Verdict", "Over"], verdicts)
+    for part in (part for section in sections[: 1 if is_all else None] for part in section.walk()):
+        for block in part.headline:
+            _report_table(block)
+        if lines := [*part.findings * (not part.parts), *(f"Warning: {warning}" for warning in part.warnings)]:
+            print("", *lines, sep="\n")
     return _close(summary, f"Trained {summary.fits_trained:,} fits. Report: {summary.report.page}")
 
 

@@ -140,8 +140,8 @@ def report(
     merge: Annotated[o.Texts, o.option("Add the results of other folders, which stay as they are.", "LIST")] = None,
     metric: o.Metric = None,
     math: Annotated[
-        bool, o.option("Set $...$ in labels as mathematics, in figures and LaTeX.", None, None, "--math")
-    ] = False,
+        bool | None, o.option("From now on, set $...$ in labels as mathematics.", None, None, "--math/--no-math")
+    ] = None,
 ) -> int:
     """Redraw the report from stored results, without training."""
     from bench.cli.redraw import redraw

@@ -34,6 +34,7 @@ class AttackTask(Task):
     target_seed: int = 0  # under evasion, the seed of the trained model that will be scored
     per_target: int = 0  # if it is targeted: `test` holds the targets, and `budget` is this many flips for each
     local_budgets: np.ndarray | None = None  # [n]: the most flips at each node, if the threat model has such a limit
+    start: np.ndarray | None = None  # [flips, 2]: in an audit, the most harmful flips known, if it `takes_start`
     label_probabilities: np.ndarray | None = None  # [n, classes], if some of `labels` are only predictions
 
     def for_model(self, model: Model, adjacency: Any = None, seed: int | None = None) -> Task:
@@ -87,6 +88,7 @@ class Attack(Configurable):
     scores: ClassVar[str] = TEST_NODES  # or "targets", with a budget for each; or "either"
     needs_target: ClassVar[bool] = False  # if true, it runs once for each model that it `can_aim_at`
     nested: ClassVar[bool] = False  # if true, its first flips are its attack at a lower budget, so one run serves all
+    takes_start: ClassVar[bool] = False  # if true, an audit gives it `task.start` to improve on
     keeps_local_budget: ClassVar[bool] = True  # if false, it is refused under one; if true, its flips are checked
     can_be_inductive: ClassVar[bool] = True  # if false, it is refused in the inductive setting
     if TYPE_CHECKING:  # a subclass may make it a parameter

@@ -55,6 +55,7 @@ class Model(Configurable):
     """
 
     uses_edges: ClassVar[bool] = True  # if false, it gets no edges, and one fit serves every attack
+    predicts_slowly: ClassVar[bool] = False  # if true, new edges cost it much work, and evasion tries fewer graphs
 
     def fit(self, task: Task) -> Fit:
         """Train on the task, and score every node."""

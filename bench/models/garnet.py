@@ -1,6 +1,7 @@
 """GARNET (Deng, Li, Feng and Zhang, LoG 2022)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -63,6 +64,7 @@ class GARNET(EarlyStopping):
     """
 
     version = 1
+    predicts_slowly: ClassVar[bool] = True
 
     hidden: int = redefault(EarlyStopping, "hidden", 64)
     weight_decay: float = redefault(EarlyStopping, "weight_decay", 1e-5)

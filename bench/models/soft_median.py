@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -98,6 +99,7 @@ class SoftMedian(EarlyStopping):
     """
 
     version = 1
+    predicts_slowly: ClassVar[bool] = True
 
     hidden: int = redefault(EarlyStopping, "hidden", 64)
     lr: float = redefault(EarlyStopping, "lr", 0.02)

@@ -1,6 +1,7 @@
 """GCN-SVD (Entezari, Al-Sayouri, Darvishzadeh and Papalexakis, WSDM 2020)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -57,6 +58,7 @@ class SVD(EarlyStopping):
     """
 
     version = 1
+    predicts_slowly: ClassVar[bool] = True
 
     patience: int = redefault(EarlyStopping, "patience", 200)
     rank: int = param(50, choices=(5, 10, 15, 50, 100, 200), at_least=1, help="singular values kept")

@@ -9,15 +9,15 @@ import pandas as pd
 from bench.report.cells import Cell, Number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     name: str
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
-    headline: bool = False  # the terminal shows it too
     folded: bool = False
-    legend: str = ""  # the part of its caption that explains signs in the cells
+    is_on_page: bool = True  # or else only in tables/
+    legend: str = ""  # follows its caption, and explains the signs in the cells
     grouped_by: int = 0  # LaTeX sets a gap where one of this many leading columns changes
     literal: bool = False  # it holds commands, paths or hashes, which must stay as they are
     notes: Sequence[str] = ()  # sentences that stand below it
@@ -41,7 +41,7 @@ class Table:
         return [False, *has_numbers[1:]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Figure:
     name: str
     caption: str
@@ -49,6 +49,7 @@ class Figure:
     data: pd.DataFrame  # every drawn number, one point a row
     value: str  # what its column `value` measures
     options: dict[str, Any] = field(default_factory=dict)
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Pairs:
     name: str
     caption: str
     data: pd.DataFrame  # columns: panel, case, first, second, and first's lead in points as value, low and high
+    folded: bool = True
 
 
 Block = Table | Figure | Pairs
@@ -68,15 +70,15 @@ class Section:
     name: str
     title: str
     text: str = ""
-    findings: list[str] = field(default_factory=list)  # the first ones also open the page
+    box: str = ""
+    findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
     parts: dict[str, "Section"] = field(default_factory=dict)  # by data set, where each has its own heading
-    definitions: dict[str, str] = field(default_factory=dict)  # of its own terms, for the glossary to place
-    terms: dict[str, str] = field(default_factory=dict)  # the definitions of the terms that first appear here
+    headline: list[Table] = field(default_factory=list)  # what the terminal shows
     commands: list[str] = field(default_factory=list)  # the commands that remake its figures
+    provisional: list[str] = field(default_factory=list)  # what an unfinished audit can say of the user's models
     quick: bool = False
-    suffix: str = ""  # tells it from a later section of the same study
 
     def walk(self) -> Iterator["Section"]:
         yield self

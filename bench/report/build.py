@@ -9,6 +9,7 @@ import pandas as pd
 from bench.core.files import csv_text, safe_name
 from bench.core.output import OutputFolder
 from bench.report.blocks import Section
+from bench.report.metric import Display
 from bench.report.render.assets import Assets
 from bench.report.render.names import ProperNames
 from bench.report.render.page import render_page
@@ -17,13 +18,12 @@ from bench.report.sections.ablation import ablation
 from bench.report.sections.audit.section import audit
 from bench.report.sections.claims import Claim, claims_section, judge_claims
 from bench.report.sections.common.caveats import add_caveats
-from bench.report.sections.common.glossary import define_terms
 from bench.report.sections.common.remake import remake_commands
 from bench.report.sections.common.transfers import add_transfers
 from bench.report.sections.comparison import comparison
 from bench.report.sections.data import data_section
+from bench.report.sections.glossary import glossary_section
 from bench.report.sections.missing_fits import missing_fits
-from bench.report.sections.opening import Answer, answers
 from bench.report.sections.optimum import optimum
 from bench.report.sections.protocol import protocol_section
 from bench.report.sections.provenance import provenance_section
@@ -36,8 +36,8 @@ from bench.store.records import definition_name
 from bench.store.results import Results, StudyResults
 
 _KINDS: dict[str, Callable[[Section, StudyResults, Palette], None]] = {
-    kind.__name__: kind for kind in (comparison, sweep, optimum, tuning, ablation, structure, audit)
-}
+    kind.__name__: kind for kind in (comparison, tuning, optimum, sweep, ablation, audit, structure)
+}  # in the order of the page
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,9 @@ class SectionCache:
         return section
 
 
-def write_report(
-    results: Results, out: Path, metric: str = "accuracy", as_math: bool = False, cache: SectionCache | None = None
-) -> Report | None:
+def write_report(results: Results, out: Path, display: Display, cache: SectionCache | None = None) -> Report | None:
     """Returns None, and writes nothing, if the store holds no study yet."""
-    studies = [replace(study, metric=metric) for study in results.studies]
+    studies = [replace(study, metric=display.metric) for study in results.studies]
     if not studies:
         return None
     folder = OutputFolder(out)
@@ -80,34 +78,32 @@ def write_report(
     cache = cache or SectionCache()
     sections = {study.name: cache.of(study, palette, out) for study in studies}
     studies = list(map(_ranked, studies))
-    shown = {name: section for name, section in sections.items() if section.blocks or section.parts}
-    claims = judge_claims(studies)
-    with_studies = [(shown[study.name], study) for study in studies if study.name in shown]
-    opening_answers = answers([(study["kind"], section) for section, study in with_studies])
-    tested = claims_section(claims)
+    shown = [study for study in studies if sections[study.name].blocks or sections[study.name].parts]
+    shown.sort(key=lambda study: list(_KINDS).index(study["kind"]))
+    shown[1:] = sorted(shown[1:], key=lambda study: study["kind"] == "comparison" and study["order"] is not None)
+    body, claims = [sections[study.name] for study in shown], judge_claims(studies)
     if claims:
-        opening_answers.append(Answer("Do the paper's claims hold?", [(tested.findings[0], tested)]))
-    opening = Section("findings", "Findings", findings=[text for each in opening_answers for text, _ in each.findings])
-    opening.text = " ".join(section.title for each in opening_answers for section in each.see_also)
-    define_terms([opening, tested], with_studies)
-    appendix = [data_section(studies), protocol_section(studies), provenance_section(studies)]
+        body.insert(1, claims_section(claims, studies))
+    appendix = [
+        glossary_section(studies, body),
+        data_section(studies),
+        protocol_section(studies),
+        provenance_section(studies),
+    ]
     if searches := searches_section(studies):
-        appendix.insert(2, searches)
+        appendix.insert(3, searches)
     if set_aside := set_aside_section(results):
         appendix.append(set_aside)
     graphs = {name: graph for study in studies for name, graph in study.merged("graphs").items()}
     names = ProperNames(studies)
-    assets = Assets(folder, names, as_math)
+    assets = Assets(folder, names, display.math)
     page = render_page(
         names,
-        answers=opening_answers,
-        opening=opening,
-        sections=shown,
+        sections=body,
         appendix=appendix,
         set_aside=set_aside,
         missing=missing_fits(studies),
-        claims=claims,
-        claims_section=tested,
+        has_claims=bool(claims),
         datasets=list(graphs),
         synthetic=[name for name, graph in graphs.items() if graph["synthetic"]],
         warning=max(studies, key=lambda study: study["turn"])["warning"],
@@ -126,7 +122,6 @@ def _ranked(study: StudyResults) -> StudyResults:
 def _section(study: StudyResults, palette: Palette, out: Path) -> Section:
     title = (study["title"] or study["study"]) + study.suffix
     section = Section(f"study-{safe_name(study.name)}", title, study["description"], quick=study["quick"])
-    section.suffix = study.suffix
     _KINDS[study["kind"]](section, ranked := _ranked(study), palette)
     if ranked is not study:
         add_transfers(section, study)

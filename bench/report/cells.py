@@ -57,6 +57,8 @@ class Number:
     def _formatted(self, value: float) -> str:
         sign = "+" if self.is_signed else ""
         separator = "," if self.has_separators else ""
+        if math.isinf(value):
+            return "∞"
         return format(value, sign + separator + self.digits)
 
 

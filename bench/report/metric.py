@@ -1,6 +1,7 @@
-"""The metric that a folder's report shows. report.json keeps it, until a command asks for another."""
+"""How a folder's report is shown. report.json keeps that, until a command asks for something else."""
 
 import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.core.errors import InputError, unknown
@@ -18,17 +19,30 @@ def find_metric(given: str) -> str:
     return names[normalised_name(given)]
 
 
-def remembered_metric(out: Path) -> str:
-    path = out / _FILE
-    if not path.exists():
-        return "accuracy"
+@dataclass(frozen=True)
+class Display:
+    metric: str = "accuracy"
+    math: bool = False  # whether $...$ in labels is mathematics
+
+
+def display_of(out: Path, metric: str | None = None, math: bool | None = None) -> Display:
+    """What the folder remembers, except where something else is asked for."""
+    path, asked = (
+        out / _FILE,
+        {key: value for key, value in {"metric": metric, "math": math}.items() if value is not None},
+    )
     try:
-        return find_metric(str(json.loads(path.read_bytes())["metric"]))
+        stored = json.loads(path.read_bytes()) if path.exists() else vars(Display())
+        display = Display(find_metric(str(stored["metric"])), stored.get("math") is True)
     except (ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{path} is damaged: it should name the report's metric. Move it away, or give --metric to write it anew."
-        ) from None
+        if not metric:
+            raise InputError(
+                f"{path} is damaged: it should name the report's metric. "
+                "Move it away, or give --metric to write it anew."
+            ) from None
+        display = Display()
+    return replace(display, **asked)  # type: ignore[arg-type]
 
 
-def remember_metric(out: Path, metric: str) -> None:
-    OutputFolder(out).replace(_FILE, json.dumps({"metric": metric}) + "\n")
+def remember(out: Path, display: Display) -> None:
+    OutputFolder(out).replace(_FILE, json.dumps(vars(display)) + "\n")

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bench.analysis.intervals import SPLITS, unit_of
-from bench.core.terms import FEATURES, flips_a_target
+from bench.core.terms import EVASION, FEATURES, LABELS, flips_a_target
 from bench.report.cells import percent_cell
 from bench.store.outcomes import OK
 
@@ -52,7 +52,7 @@ def counted(count: float, noun: str) -> str:
 def amount_text(rate: float, budget: float | None, changes: str) -> str:
     if budget is not None and not pd.isna(budget):
         return flips_a_target(budget)
-    return f"{percent(rate)} of the feature entries" if changes == FEATURES else percent(rate)
+    return percent(rate) + {FEATURES: " of the feature entries", LABELS: " of the labels"}.get(changes, "")
 
 
 def amounts(rows: pd.DataFrame) -> pd.Series:
@@ -72,7 +72,7 @@ def is_targeted(rows: pd.DataFrame) -> bool:
 def axis_of(rows: pd.DataFrame) -> str:
     if is_targeted(rows):
         return "Flips for each target"
-    return "Feature entries changed (%)" if (rows.changes == FEATURES).any() else RATE_AXIS
+    return {FEATURES: "Feature entries changed (%)", LABELS: "Wrong labels (%)"}.get(rows.changes.max(), RATE_AXIS)
 
 
 def points(share: float, digits: int = 1) -> str:
@@ -128,7 +128,9 @@ def spread_text(rows: pd.DataFrame) -> str:
 
 
 def bands_text(rows: pd.DataFrame) -> str:
-    return f"Lines are means over {replicates_text(rows)}; bands, from three on, are their 95% intervals."
+    return f"Means over {replicates_text(rows)}" + (
+        ", with 95% intervals." if finished(rows)[unit_of(rows)].nunique() > 2 else "."
+    )
 
 
 def with_panels(rows: pd.DataFrame, by_rate: bool = False, by_attack: bool = True) -> pd.DataFrame:
@@ -176,6 +178,16 @@ def splits_text(rows: pd.DataFrame) -> str:
     return f"0 to {len(names) - 1}" if is_range else listing(names)
 
 
+def attack_text(rows: pd.DataFrame) -> str:
+    """Such as "under dice at 25%"."""
+    attacked = rows[(rows.rate > 0) | (rows.budget > 0)]
+    if not len(attacked):
+        return "without an attack"
+    return f"under {listing(attacked.attack)} at {listing(amounts(attacked))}" + " (evasion)" * set(
+        attacked.stage
+    ).issubset([EVASION])
+
+
 def setting_text(rows: pd.DataFrame, with_rate: bool = False) -> str:
     rate = f" at {listing(amounts(rows))}" if with_rate else ""
     text = f"Attack: {listing(rows.attack)}{rate}; split: {splits_text(rows)}."
@@ -193,6 +205,6 @@ def params_text(rows: pd.DataFrame) -> str:
     names = [f"“{label}”" if share == 1 else f"“{label}” in part" for label, share in untuned.items() if share]
     exceptions = [f"defaults for {listing(names)}"] if names else []
     tuned = done[~is_default].groupby("params_source", sort=False).variant
-    if tuned.ngroups > 1:
+    if tuned.ngroups > 1 and done.params_source[~is_default].str.extract(r"(\d+) trials")[0].nunique() > 1:
         exceptions += [f"{source} for {listing(f'“{label}”' for label in labels)}" for source, labels in tuned]
     return f"tuned parameters ({'; '.join(exceptions)})" if exceptions else "tuned parameters"

@@ -67,12 +67,13 @@ def run_attack(
     per_target: int = 0,
     device: str = "cpu",
     threat_model: ThreatModel = DEFAULT_THREAT_MODEL,
+    known_flips: np.ndarray | None = None,
 ) -> AttackResult:
     """Resume from `last`, and work towards `budget` flips for a few seconds."""
     try:
         start, attack = time.monotonic(), load_attack()
         aim = {"target": load_target and load_target(), "target_seed": target_seed, "per_target": per_target}
-        task = attack_task(attack, graph, split, budget, device, threat_model, **aim)
+        task = attack_task(attack, graph, split, budget, device, threat_model, start=known_flips, **aim)
         progress, deadline, paused = None, np.inf, False
         for step, progress in enumerate(attack.steps(task, last.progress)):
             now = time.monotonic()

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from bench.core.graph import Attacked, Graph, Split
 from bench.core.hashing import digest
+from bench.core.matrices import canonical, pairs_of
 from bench.core.terms import EVASION, POISONING, flips_a_target
 from bench.core.threat_model import DEFAULT_THREAT_MODEL, ThreatModel
 from bench.methods.attack import Attack
@@ -24,6 +27,7 @@ Call = tuple[Any, ...]  # a function, then its arguments
 # Raise one when the code around a fit, or around an attack, gives other numbers for the same method.
 FIT_HARNESS_VERSION = 1
 ATTACK_HARNESS_VERSION = 1
+_SHARE_FROM_A_START = 0.5  # of an attack's time
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,7 @@ class AttackJob:
     per_target: int = 0
     device: str = "cpu"
     threat_model: ThreatModel = DEFAULT_THREAT_MODEL
+    start: Attacked | None = None  # the graph that the attack improves on
 
     @property
     def method(self) -> Method:
@@ -139,7 +144,8 @@ class AttackJob:
         harness = code_of(f"attack harness {ATTACK_HARNESS_VERSION}")
         code = digest(self.attack.code, harness, self.target and self.target.code)
         device = {"device": "cuda"} if self.device.startswith("cuda") else {}
-        return self.settings | device | {"code": code}
+        start = {"start": self.start.digest} if self.start else {}
+        return self.settings | device | start | {"code": code}
 
     @cached_property
     def key(self) -> str:
@@ -163,12 +169,14 @@ class AttackJob:
             self.per_target,
             self.device,
             self.threat_model,
+            self.start and pairs_of(canonical(self.start.adjacency != self.graph.adjacency)).astype(np.int64),
         )
 
     @property
     def cost(self) -> Cost:
         target = self.target.instance if self.target else None
-        return self.attack.instance.cost(self.graph, self.split, self.budget, target)
+        cost = self.attack.instance.cost(self.graph, self.split, self.budget, target)
+        return dataclasses.replace(cost, seconds=cost.seconds * _SHARE_FROM_A_START) if self.start else cost
 
     def __str__(self) -> str:
         return f"{self.name} on {self.graph.name}, split {self.split.name}, {self.budget:,} flips"

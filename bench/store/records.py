@@ -119,6 +119,7 @@ class StudyRecord(TypedDict):
     title: str
     description: str
     kind: str
+    protocol: int | None
     order: int | None
     cumulative: bool
     quick: bool

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.core.terms import EVASION, IGNORES_SEED, METRICS, PICKING_SEED, TRAINS_ON_VALIDATION
+from bench.core.terms import EVASION, IGNORES_SEED, METRICS, OLDER_ATTACKS, PICKING_SEED, TRAINS_ON_VALIDATION
 from bench.store.database import Edit, Store
 from bench.store.history import NameCollision, read_history, run_name
 from bench.store.outcomes import OK
@@ -19,7 +19,7 @@ SCENARIO = ["dataset", "attack", "rate", "split"]
 COLUMNS = [
     "study", *SCENARIO, "model", "seed", "params", "val_accuracy", "test_accuracy", "seconds", "status",
     "series", "point", "params_source", "train_accuracy", "key", "stage", "budget", "macro_f1", "roc_auc", "code",
-    "changes", "file", "local_budget", "knows_test_labels", "inductive", "remarks",
+    "changes", "file", "local_budget", "knows_test_labels", "inductive", "remarks", "protocol",
 ]  # fmt: skip
 _BY_ATTACK = ("attacks", "importances", "searches")  # the lists of a run whose entries name an attack
 DROPPED, REPLACED, OTHER_CODE = "dropped", "replaced", "other code"
@@ -72,14 +72,16 @@ class StudyResults:
         rows = self.rows
         score = rows["test_accuracy" if self.metric == "accuracy" else self.metric.replace("-", "_")]
         status = rows.status.mask((rows.status == OK) & score.isna(), UNMEASURED)
-        return rows.assign(score=score, metric=METRICS[self.metric], status=status)
+        can_be_tuned = {label: bool(variant["space"]) for label, variant in self.merged("variants").items()}
+        is_untuned = (rows.params_source == "default") & rows.variant.map(can_be_tuned).astype(bool)
+        return rows.assign(is_untuned=is_untuned, score=score, metric=METRICS[self.metric], status=status)
 
     @property
     def table(self) -> pd.DataFrame:
         """The rows of results.csv."""
         done = self.rows[self.rows.status != "missing"]
         table = done.assign(study=self.name, series=done.variant)[COLUMNS]
-        return table.astype({"budget": "Int64"}).reset_index(drop=True)
+        return table.astype({"budget": "Int64", "protocol": "Int64"}).reset_index(drop=True)
 
 
 def _with_attack(entry: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
@@ -175,7 +177,7 @@ def _consistent(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_remarks(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds the kinds of each row's `remarks`, `trains_on_validation`, and whether it `is_repeat` of another seed."""
+    """Adds each row's kinds of `remarks`, `protocol`, `trains_on_validation`, and whether it `is_repeat` of a seed."""
     kinds = defaultdict(list)
     for run in rows.run.unique():
         for entry in runs[run]["remarks"]:
@@ -190,6 +192,10 @@ def _with_remarks(runs: dict[int, Run], rows: pd.DataFrame) -> pd.DataFrame:
     ]
     return rows.assign(
         remarks=["; ".join(each) for each in remarks],
+        protocol=[
+            None if OLDER_ATTACKS in each else runs[run]["protocol"]
+            for run, each in zip(rows.run, remarks, strict=True)
+        ],
         trains_on_validation=[TRAINS_ON_VALIDATION in each for each in remarks],
         is_repeat=is_identical & own.sort_values("seed").duplicated(cell).reindex(rows.index, fill_value=False),
     )

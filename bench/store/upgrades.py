@@ -11,7 +11,7 @@ from bench.store.checksums import SOUND
 Record = dict[str, Any]
 _RENAMED = {"series": "variant", "lines": "variants", "coarse": "quick", "floor": "edge_free"}
 _CHANGE_NO_RESULT = ("--jobs", "--scheduler", "--export", "--timeout")
-_RUN: Record = {"commit": "", "definition": None, "threat_models": {}, "stale_shipped": {}}
+_RUN: Record = {"commit": "", "definition": None, "protocol": None, "threat_models": {}, "stale_shipped": {}}
 _VARIANT: Record = {"note": "", "own_code": None, "access": None, "keeps_clean_graph": [], "random": False, "space": {}}
 _ATTACK: Record = {
     "budget": None, "changes": EDGES, "stage": POISONING, "seed": None, "remark": "", "warnings": [], "about": None,
@@ -65,6 +65,8 @@ def _variant(old: Record) -> Record:
 
 def _attack(run: Record, old: Record) -> Record:
     entry = _ATTACK | old
+    if about := entry["about"]:
+        about.setdefault("title", about["name"])
     # Format 1 recorded only the victim's model, and aimed the attack at that model's first variant.
     victims = [label for label, variant in run["variants"].items() if variant["model"] == entry["target"]]
     entry.setdefault("aimed_at", victims[:1])

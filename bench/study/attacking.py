@@ -30,7 +30,7 @@ def attack_job(session: Session, case: Case) -> AttackJob | None:
     if not (case.attack and case.rate):
         return None
     target, seed = case.victim.model if case.victim else None, case.victim_seed or 0
-    how = (case.per_target or 0, session.setup.device, case.threat_model)
+    how = (case.per_target or 0, session.setup.device, case.threat_model, case.start)
     job = AttackJob(case.graph, case.split, case.name, case.attack, case.budget, target, seed, *how)
     if case.is_quick and not session.shipped.attack(job):
         return replace(job, attack=replace(job.attack, instance=job.attack.instance.quick()))
@@ -48,7 +48,7 @@ def attack_result(session: Session, job: AttackJob) -> AttackResult:
 def attacked_graph(session: Session, case: Case) -> Attacked:
     if not (job := attack_job(session, case)):
         return case.given or case.clean
-    place = (job.key, case.rate, case.name, case.split.name, case.threat_model)
+    place = (job.key, case.graph.name, case.rate, case.name, case.split.name, case.threat_model)
     if place in session.attacked_graphs:
         return session.attacked_graphs[place]
     result, graph = attack_result(session, job), case.graph

@@ -37,6 +37,7 @@ class Case:
     is_saved: bool = True  # whether its graph goes into attacks/
     victim: Variant | None = None  # the model that it is aimed at, with its tuned values
     victim_seed: int | None = None  # under evasion, the seed that trains the victim: a file's, or else its cell's
+    start: Attacked | None = None  # in an audit, the graph that the attack improves on
     own_name: str = ""  # `name` without the victim
 
     @cached_property

@@ -133,16 +133,16 @@ class Study(_Strict):
     title: str = ""
     description: str = ""
     kind: Annotated[str, BeforeValidator(_known_kind)] = "comparison"
+    protocol: int | None = None  # a version that a paper can cite. Options that change its attacks take it away
     order: int | None = None  # its place in `run --all`, if it has one
     datasets: list[Any] = []  # by default the paper's
     first_dataset_only: bool = False
     attacks: list[Any] = ["default"]  # what --attack takes, or a table; see `attack_entries`
     splits: list[Any] = []  # by default each graph's own
     shipped_splits: int = Field(default=0, ge=0, le=10)  # so many take its place, where a graph has them
-    seeds_per_split: int = Field(default=1, ge=1, le=MAX_SEEDS)  # in place of `seeds`, if such a study has several
     needs_splits: bool = False  # whether a graph with one split is left out
     rates: list[Annotated[float, BeforeValidator(parse_rate)]] = Field(default=PAPER_RATES, min_length=1)
-    low_rates: list[Annotated[float, BeforeValidator(parse_rate)]] = []  # an audit adds these at a lower cost
+    low_rates: list[Annotated[float, BeforeValidator(parse_rate)]] = []  # an audit adds these, for unlimited attackers
     feature_rate: Annotated[float, BeforeValidator(parse_rate)] | None = None  # in place of `rates`, for features
     budgets: list[Annotated[int, BeforeValidator(parse_budget)]] = []  # in place of `rates`, for targeted attacks
     targets: list[Any] = []  # what --targets takes
@@ -150,6 +150,7 @@ class Study(_Strict):
     hide_test_labels: bool = False
     inductive: bool = False
     seeds: int = Field(default=10, ge=1, le=MAX_SEEDS)
+    seeds_per_split: int = Field(default=1, ge=1, le=MAX_SEEDS)  # in their place, across `shipped_splits`
     params: Annotated[str, AfterValidator(_known_params)] = "tuned"
     flips_per_step: int | None = Field(default=None, ge=1)
     models: list[
@@ -204,6 +205,7 @@ class Study(_Strict):
         ]
         scope = {
             "rates": quick.rates or self.rates,
+            "protocol": None,
             "low_rates": [],
             "shipped_splits": 0,
             "first_dataset_only": self.first_dataset_only or quick.first_dataset_only,

@@ -8,7 +8,10 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 _NAME = "rgsla-bench"
-_PACKAGES = (_NAME, "torch", "numpy", "scipy", "optuna", "deeprobust")
+_PACKAGES = (  # those that compute any part of a result
+    _NAME, "torch", "torch-geometric", "numpy", "scipy", "pandas", "scikit-learn", "faiss-cpu", "numba", "networkx",
+    "optuna", "deeprobust",
+)  # fmt: skip
 
 
 @cache

@@ -143,6 +143,8 @@ def _apply(study: Study, overrides: Overrides) -> Study | None:
         fields["local_budget"] = overrides.local_budget
     fields["hide_test_labels"] = study.hide_test_labels or overrides.hide_test_labels
     fields["inductive"] = study.inductive or overrides.inductive
+    if any(value for name, value in fields.items() if name not in ("datasets", "splits", "params")):
+        fields["protocol"] = None
     if overrides.rates:
         fields["low_rates"] = []
     if overrides.attacks:

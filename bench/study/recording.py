@@ -1,13 +1,16 @@
 """Recording in the store what a study asks for, before it is trained."""
 
 import itertools
+import shlex
 from collections.abc import Sequence
 
 from bench.core.graph import Graph
 from bench.core.hashing import package_digest
+from bench.core.terms import OLDER_ATTACKS
 from bench.store.records import AttackRecord, Command, SearchRecord, StudyRecord, definition_name
-from bench.study.attacking import is_made
+from bench.study.attacking import attack_job, is_made
 from bench.study.definition import Study
+from bench.study.designs import splits_of
 from bench.study.evaluate import Resolved
 from bench.study.installed import commit, versions
 from bench.study.provenance import describe_attack, describe_graph, describe_variant
@@ -15,6 +18,21 @@ from bench.study.session import Session
 from bench.study.variants import Variant
 
 _CHANGE_NO_RESULT = ("--all", "--jobs", "--scheduler", "--export", "--timeout", "--retrain")
+_NOT_FOR_TUNING = (
+    "--all",
+    "--study",
+    "--quick",
+    "--seeds",
+    "--params",
+    "--metric",
+    "--export",
+    "--no-shipped",
+    "--param",
+    "--values",
+    "--range",
+    "--points",
+    "--others",
+)
 
 
 def announce_remarks(session: Session, study: Study, variants: Sequence[Variant], with_trial: bool = False) -> None:
@@ -57,10 +75,16 @@ class Recorder:
         variants = [variant for variant in self._variants if variant.label in entered or not variant.spec.reference]
         inductive = all(case.threat_model.inductive for case in cases)
         tuned = {(fit.variant.label, fit.cell.case): fit.variant for fit in fits if fit.variant.search}
+        older = {
+            (case.graph, case.victim.label): {OLDER_ATTACKS: "came with the package, and met an older, milder attack"}
+            for case in cases
+            if case.victim and (job := attack_job(session, case)) and session.shipped.is_by_older_attack(job)
+        }
         return StudyRecord(
             title=study.title,
             description=study.description,
             kind=study.kind,
+            protocol=study.protocol,
             order=study.order,
             cumulative=study.cumulative,
             quick=study.is_quick,
@@ -87,7 +111,7 @@ class Recorder:
             remarks=[
                 {"dataset": graph.name, "variant": variant.label, "kind": kind, "text": text}
                 for graph, variant in itertools.product(graphs, variants)
-                for kind, text in self._remarks(variant, graph).items()
+                for kind, text in (self._remarks(variant, graph) | older.get((graph, variant.label), {})).items()
             ],
             importances=[],
             stale_shipped=session.shipped.stale,
@@ -115,18 +139,39 @@ class Recorder:
         return Command(command=typed["command"], given=given)
 
     def _say_what_is_untuned(self, fits: Sequence[Resolved]) -> None:
-        untuned: dict[str, dict[str, None]] = {}
+        untuned: dict[Graph, dict[str, Resolved]] = {}
         for fit in fits:
             graph, model, tuned = fit.job.graph, fit.job.model, fit.variant.tuned
             if tuned and not tuned.entry and (graph.n_features or model.instance.uses_edges):
-                untuned.setdefault(graph.name, {})[model.name] = None
+                untuned.setdefault(graph, {})[model.name] = fit
             if tuned and tuned.is_stale:
                 self._session.messages.say(
                     f"Warning: {model.name} has changed since it was tuned. It runs with those values, marked as "
                     "stale; `python -m bench tune` finds new ones."
                 )
-        for dataset, models in untuned.items():
+        for graph, models in untuned.items():
+            others = any(fit.variant.search for fit in fits if fit.job.graph is graph)
+            verdict = " The others are tuned, so a lead or a deficit against them is no verdict." if others else ""
             self._session.messages.say(
-                f"On {dataset}, {', '.join(models)}: defaults wherever no values were tuned for the split, attack "
-                "and rate. `python -m bench tune` finds some."
+                f"On {graph.name}, {', '.join(models)}: defaults wherever no values were tuned.{verdict} "
+                f"To tune as the built-in models were: {self._tune_command(graph, list(models.values()))}"
             )
+
+    def _tune_command(self, graph: Graph, fits: Sequence[Resolved]) -> str:
+        typed = (self._session.setup.options or {"given": {}})["given"]
+        kept = {flag: values for flag, values in typed.items() if flag not in _NOT_FOR_TUNING}
+        models = (
+            each.variant.spec.model if isinstance(each.variant.spec.model, str) else each.job.model.name
+            for each in fits
+        )
+        options = {"--dataset": [graph.name]} | kept | {"--model": [",".join(models)]}
+        if (splits := [each.name for each in splits_of(self._study, graph)])[1:]:
+            options.setdefault("--split", [",".join(splits)])
+        if not (self._study.budgets or self._study.targets):
+            options["--rate"] = [",".join(dict.fromkeys(["0", f"{max(self._study.rates):g}"]))]
+        words = [
+            word
+            for flag, values in options.items()
+            for word in [w for value in values for w in (flag, value)] or [flag]
+        ]
+        return shlex.join(["python", "-m", "bench", "tune", *words, "--joint", "mean", "--trials", "16"])

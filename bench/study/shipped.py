@@ -51,6 +51,11 @@ class Shipped:
         audit = self._audit(job.graph, job.split)
         return audit.attack(job) if audit else None
 
+    def is_by_older_attack(self, job: AttackJob) -> bool:
+        """Its flips are a valid attack all the same, but today's attack might improve on them."""
+        entry = (audit := self._audit(job.graph, job.split)) and audit.entry(job)
+        return bool(entry and entry["attack_version"] != version_of(ATTACKS[entry["attack"]]))
+
     def has_fit(self, job: FitJob) -> bool:
         audit = self._audit(job.graph, job.attacked.split)
         return audit is not None and job.key in audit.fits
@@ -83,29 +88,26 @@ class ShippedAudit:
 
     @cached_property
     def stale(self) -> list[str]:
-        """In words, the entries that today's versions of the models and attacks cannot use."""
+        """In words, the entries that today's versions of the models cannot use."""
         models = [name for name in self.manifest["models"] if not self._has_results_of(name)]
-        attacks = [
-            entry["attack"] if _has_old_attack(entry) else f"{entry['attack']}-{entry['victim']}"
-            for entry in self.manifest["flips"]
-            if _is_stale(entry)
-        ]
+        attacks = [f"{entry['attack']}-{entry['victim']}" for entry in self.manifest["flips"] if _is_stale(entry)]
         return [
             *(f"the shipped results of {name}" for name in models),
             *(f"the shipped flips of {name}" for name in dict.fromkeys(attacks)),
         ]
 
-    def entry(self, job: AttackJob) -> dict[str, Any] | None:
+    def entry(self, job: AttackJob, even_stale: bool = False) -> dict[str, Any] | None:
         """The manifest's entry for the job, unless it is stale."""
         victim = job.target.name if job.target else None
         entry = self._flips.get((job.attack.name, victim, job.target_seed, job.budget, ThreatModel(**limits_of(job))))
-        if not entry or _is_stale(entry) or (job.target and not self._has_setting(job.target)):
+        if not entry or (job.target and not even_stale and (_is_stale(entry) or not self._has_setting(job.target))):
             return None
         return entry if self.manifest["attacks"][job.attack.name] == job.attack.keyed_params else None
 
     def attack(self, job: AttackJob) -> AttackResult | None:
-        if not (entry := self.entry(job)):
-            return None
+        return self.flips_of(entry, job) if (entry := self.entry(job)) else None
+
+    def flips_of(self, entry: dict[str, Any], job: AttackJob) -> AttackResult:
         keys = self._arrays["flips"][slice(*entry["flips_at"])].astype(np.int64).cumsum()
         values = self._arrays["values"][slice(*entry["values_at"])] if "values_at" in entry else ()
         log = FlipLog.of(np.column_stack(np.divmod(keys, key_width(job))), values)
@@ -139,13 +141,7 @@ def _threat_model(entry: dict[str, Any]) -> ThreatModel:
     return ThreatModel(**entry.get("threat_model", {}))
 
 
-def _has_old_attack(entry: dict[str, Any]) -> bool:
-    return entry["attack_version"] != version_of(ATTACKS[entry["attack"]])
-
-
 def _is_stale(entry: dict[str, Any]) -> bool:
-    if _has_old_attack(entry):
-        return True
     # Poisoning holds for any training of its victim, but evasion is fitted to the trained weights.
     is_fitted = entry["stage"] == EVASION and entry["victim"]
     return bool(is_fitted) and entry["victim_version"] != version_of(MODELS[entry["victim"]])

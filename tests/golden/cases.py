@@ -47,7 +47,7 @@ LARGE_GRAPH_LIMITS = [
     (support, "_ALL_DISTANCES_NODES", 0, None),
     (attention, "_THIN_ENTRIES", 0, "gat"),
     (candidates, "ALL_PAIRS_NODES", 0, "prbcd"),
-    (prbcd, "_MOST_EDGES_FOR_SWAPS", 0, "prbcd"),
+    (prbcd, "_MOST_EDGES_FOR_PREDICTIONS", 0, "prbcd"),
     (meta_gradient, "CHUNK_ENTRIES", 3000, None),
     (meta_gradient, "PANEL_ENTRIES", 3000, None),
 ]

@@ -134,7 +134,7 @@ def test_an_attack_through_its_own_gradient_alone_does_harm(graph, name, attack)
     model = MODELS[name]().with_params({"epochs": 40, "lr": 0.05})
     assert access(model) == OWN_NETWORK
     short = {"iterations": 6, "warm_up": 0, "block": 2000, "samples": 1}
-    short |= {"moves": 0} if attack == "prbcd" else {"epochs": 6}
+    short |= {"swap_rounds": 0} if attack == "prbcd" else {"epochs": 6}
     settings = {f"{attack}.{key}": value for key, value in short.items()}
     attacked = bench.attack(graph, 0.2, attack, target=model, set=settings)
     clean, worst = (bench.fit(model, graph, each).scores.argmax(1) == graph.labels for each in (None, attacked))

@@ -1,5 +1,6 @@
 """What Meta-PGD and PRBCD share: their parameters, and trying several configurations to keep the strongest flips."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -8,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from bench.attacks.pgd.losses import expected_correct
-from bench.attacks.pgd.search import OWN, THROUGH_DEFENSE, AttackConfig, Search, VictimFactory
-from bench.core.flips import Progress
+from bench.attacks.pgd.search import OWN, THROUGH_DEFENSE, THROUGH_GCN, AttackConfig, Search, VictimFactory
+from bench.core.flips import FlipLog, Progress
 from bench.core.graph import Graph
 from bench.core.task import Task
 from bench.core.terms import OWN_NETWORK, POISONING
@@ -23,6 +24,7 @@ from bench.nn.pgd.candidates import ALL_PAIRS_NODES
 from bench.nn.pgd.projected import Block
 
 _PLAIN_TRAINING = "the gradient is that of a plain training, not of its adversarial one"
+_STEPS_FROM_A_START, _START_PROBABILITY = 0.4, 0.7  # a share of the iterations; a start's flips may still give way
 Judge = Callable[[sp.csr_array, int], np.ndarray]
 
 
@@ -31,6 +33,7 @@ class GradientAttack(Attack):
     """Projected gradient ascent on flip probabilities. A subclass says how the victim follows from the edges."""
 
     needs_target: ClassVar[bool] = True
+    takes_start: ClassVar[bool] = True
     judging_seeds: ClassVar[int] = 1  # how many seeds compare the configurations
     can_be_inductive: ClassVar[bool] = False  # an unrolled training sees the whole graph
 
@@ -76,30 +79,37 @@ class GradientAttack(Attack):
         if self.stage == POISONING and is_trained_adversarially(task.target):
             warnings.add(_PLAIN_TRAINING)
         best, fewest_correct = state.pop("best", np.empty((0, 2), np.int64)), state.pop("right", np.array(np.inf))
-        first, step = divmod(int(state.pop("step", 0)), self.iterations)
-        block, configs = Block.from_state(state), self.configs(task.target, task)
+        configs, steps, initial = self.configs(task.target, task), self.iterations, Block()
+        if task.start is not None:  # it takes the place of all that goes through a GCN
+            configs = [config for config in configs if config.route != THROUGH_GCN]
+            steps, keys = math.ceil(_STEPS_FROM_A_START * steps), np.sort(task.start @ [task.n_nodes, 1])
+            initial = Block(keys, np.full(len(keys), _START_PROBABILITY, np.float32), np.zeros(len(keys), np.float32))
+            if not state:
+                best, fewest_correct = (
+                    task.start,
+                    np.array(self._correct(task, FlipLog.of(task.start).apply(task.adjacency))),
+                )
+        first, step = divmod(int(state.pop("step", 0)), steps)
+        block = Block.from_state(state) if state else initial
         for number in range(first, len(configs)):
-            search = self._search(task, configs[number], self.seed * len(configs) + number)
-            while step < self.iterations:  # it pauses only where the victim is made anew, so the block is all its state
-                done = number * self.iterations + step
+            search = self._search(task, configs[number], self.seed * len(configs) + number, steps)
+            while step < steps:  # it pauses only where the victim is made anew, so the block is all its state
+                done = number * steps + step
                 state = block.state | {"step": np.array(done), "best": best, "right": fewest_correct}
-                yield Progress(done=done / self.iterations / len(configs), state=state, warnings=(*sorted(warnings),))
+                yield Progress(done=done / steps / len(configs), state=state, warnings=(*sorted(warnings),))
                 block, step = search.advance(block, step, self.refresh, warnings)
-            flips, correct = self._strongest_rounding(task, search, block)
-            if correct < fewest_correct:
+            flips, adjacency = min(
+                search.roundings(block, self.samples), key=lambda each: self._correct(task, each[1], [0])
+            )
+            if (correct := self._correct(task, adjacency)) < fewest_correct:
                 best, fewest_correct = flips, np.array(correct)
-            block, step = Block(), 0
+            block, step = initial, 0
         yield Progress(best, 1, warnings=(*sorted(warnings),))
 
-    def _strongest_rounding(self, task: AttackTask, search: Search, block: Block) -> tuple[np.ndarray, float]:
-        """The rounding's flips, and how many test nodes stay correct with other seeds than the one that chose it."""
+    def _correct(self, task: AttackTask, adjacency: sp.csr_array, seeds: Sequence[int] = ()) -> float:
+        """How many test nodes stay correct. Seed 0 chooses among roundings, and others compare the searches."""
         judge = self.judge(task)
-
-        def correct(adjacency: sp.csr_array, seed: int) -> float:
-            return expected_correct(task, judge(adjacency, seed))
-
-        flips, adjacency = min(search.roundings(block, self.samples), key=lambda rounding: correct(rounding[1], 0))
-        return flips, sum(correct(adjacency, 1 + seed) for seed in range(self.judging_seeds))
+        return sum(expected_correct(task, judge(adjacency, seed)) for seed in seeds or range(1, 1 + self.judging_seeds))
 
     def _with_labels(self, task: AttackTask) -> AttackTask:
         if self.knows_test_labels:
@@ -107,11 +117,13 @@ class GradientAttack(Attack):
         assert task.target is not None
         return task.with_predicted_labels(task.target)
 
-    def _search(self, task: AttackTask, config: AttackConfig, seed: int) -> Search:
+    def _search(self, task: AttackTask, config: AttackConfig, seed: int, steps: int) -> Search:
         assert task.target is not None
         warm_up = self.steps_through_gcn(task.target) if config.route in (OWN, THROUGH_DEFENSE) else 0
-        phases = [(config.warm_up_route, warm_up), (config.route, self.iterations - warm_up)]
-        factories = [(self.victim_factory(task, route, config), steps) for route, steps in phases if steps]
+        if task.start is not None:
+            warm_up = steps if warm_up == self.iterations else 0
+        phases = [(config.warm_up_route, warm_up), (config.route, steps - warm_up)]
+        factories = [(self.victim_factory(task, route, config), count) for route, count in phases if count]
         scales = (config.scales[0] * self.scale, config.scales[1] * self.scale)
         config = replace(config, rate=config.rate * self.rate, scales=scales)
         poisons = self.stage == POISONING and not is_closed_form(task.target)

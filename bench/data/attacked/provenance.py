@@ -17,7 +17,7 @@ FORMAT = 5
 _VICTIM_KEYS = ("target", "target_params", "target_seed", "target_code", "method", "code")
 _OF_ONE_FILE = (
     "format", "dataset", "split", "rate", "flips", "budget", "per_target", "seed", "target_seed", "target_params",
-    "target_code", "device", "stage", "file", "sha256", "clean_edges", "clean_features", "clean_labels",
+    "target_code", "start", "device", "stage", "file", "sha256", "clean_edges", "clean_features", "clean_labels",
 )  # fmt: skip
 # Files from before format 3 name their attack, but not its stage.
 _STAGES_OF_OLD_FILES = {"prbcd": EVASION} | dict.fromkeys(

@@ -65,7 +65,7 @@ class Assets:
         for relative, content in contents.items():
             self._written.add(self._folder.write(relative, content))
             self._now[relative] = (inputs, digest(content))
-            if (path := PurePosixPath(relative)).suffix in _OFFERED:
+            if (path := PurePosixPath(relative)).suffix in _OFFERED and not path.stem.endswith(".1col"):
                 downloads.append(_download(path, content))
         drawings = [contents.get(f".figures/{name}{ending}") for ending in (".svg", ".1col.svg")]
         return Published(f"{kind}-{name}", sorted(downloads), [Markup(svg.decode()) for svg in drawings if svg])
@@ -114,9 +114,7 @@ class Assets:
 
 def _download(path: PurePosixPath, content: bytes) -> tuple[str, str, str]:
     label, media_type = _OFFERED[path.suffix]
-    if path.stem.endswith(".1col"):
-        label += ", one column"
-    elif part := re.search(r"\.part(\d+)$", path.stem):
+    if part := re.search(r"\.part(\d+)$", path.stem):
         label += f", part {part[1]}"
     return label, path.name, f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 

@@ -15,7 +15,7 @@ from bench.core.errors import InputError
 from bench.report.blocks import Figure
 from bench.report.render.canvas import ONE_COLUMN, TWO_COLUMNS, Canvas, Hover
 from bench.report.render.plots import STYLE
-from bench.report.render.styles import GRID, INK, PAPER, told_apart
+from bench.report.render.styles import GRID, INK, PAPER, on_any_page, told_apart
 
 _THEMED = {INK: "var(--ink)", PAPER: "var(--paper)", GRID: "var(--line)"}
 _LEAST_TARGET = 7  # points, for the pointer
@@ -101,6 +101,7 @@ def _inline(svg: bytes, canvas: Canvas) -> bytes:
             attributes.pop("id", None)
         if "style" in attributes:
             attributes["style"] = re.sub("#[0-9a-f]{6}", lambda m: _THEMED.get(m[0], m[0]), attributes["style"])
+            attributes["style"] = re.sub("(?<=stroke: )#[0-9a-f]{6}", lambda m: on_any_page(m[0]), attributes["style"])
         if "d" in attributes:
             attributes["d"] = re.sub(r"(\.\d\d)\d+|\s(?=\s)", r"\1", attributes["d"])
         element.attrib, element.tail = attributes, None

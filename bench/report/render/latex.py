@@ -13,11 +13,11 @@ from bench.report.blocks import Table
 from bench.report.cells import BEST, TIED, mark_of
 from bench.report.render.tex_text import escape, unbreakable_width, width
 
-_PAGE, _COLUMN, _GAP = 345, 230, 6  # in points: an article's text, one of two columns, and between cells
+_PAGE, _COLUMN, _GAP = 345, 230, 4  # in points: an article's text, one of two columns, and between cells
 _WRAPPED = 62  # the least width of a column of text
 _LINES = 54  # on a page, at \footnotesize
 _BOLD = 1.17
-_STYLE = r"\centering\footnotesize\setlength{\tabcolsep}{3pt}\sloppy\emergencystretch=\hsize"
+_STYLE = r"\centering\footnotesize\setlength{\tabcolsep}{2pt}\sloppy\emergencystretch=\hsize"
 _GROUP_GAP = "\\addlinespace\n"
 _MARKS = {BEST: r"\textbf{%s}", TIED: r"\underline{%s}", "": "%s"}
 
@@ -138,13 +138,15 @@ def _tabulars(columns: list[_Column], openers: set[int], room: int, as_math: boo
         rows.append((_GROUP_GAP * opens_group + " & ".join(texts) + r" \\", lines + opens_group))
     (header, header_lines), *body = rows
     alignment = "".join("r" if column.numeric else "l" for column in columns)
+    is_wide = _total(widths) > _COLUMN
+    kind, filling = ("tabular*", r"{\linewidth}{@{\extracolsep{\fill}}") if is_wide else ("tabular", "{@{}")
     pages: list[list[tuple[str, int]]] = [[]]
     for row in body:
         if pages[-1] and header_lines + 2 + sum(lines for _, lines in [*pages[-1], row]) > room:
             pages.append([])
         pages[-1].append(row)
     for page in pages:
-        top = [rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\toprule", header, r"\midrule"]
+        top = [rf"\begin{{{kind}}}{filling}{alignment}@{{}}}}", r"\toprule", header, r"\midrule"]
         written = "\n".join(row for row, _ in page).removeprefix(_GROUP_GAP)
-        text = "\n".join([*top, written, r"\bottomrule", r"\end{tabular}"])
+        text = "\n".join([*top, written, r"\bottomrule", rf"\end{{{kind}}}"])
         yield text, header_lines + 2 + sum(lines for _, lines in page)

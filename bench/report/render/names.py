@@ -18,6 +18,7 @@ _TITLES = {
     PUBLISHED: "Metattack (published)",
     PUBLISHED_NETTACK: "Nettack (published)",
 }
+_THREAT_MODEL = re.compile(r"\[((?:local budget|no test labels|inductive)[^]]*)\]")  # brackets are for intervals
 
 
 class ProperNames:
@@ -35,9 +36,11 @@ class ProperNames:
         self._pattern = re.compile(rf"--[a-z-]+ \S+|(?<![\w./=:-])({names})(?![\w/=-]|[.:]\w)")
 
     def __call__(self, text: str) -> str:
+        text = _THREAT_MODEL.sub(r"(\1)", text)
         return self._pattern.sub(lambda match: self.titles.get(match[0], match[0]), text)
 
     def in_table(self, table: Table) -> Table:
+        table = dataclasses.replace(table, caption=table.caption + table.legend)
         if table.literal:
             return table
         header = [self(name) for name in table.header]

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from bench.report.blocks import Figure, Pairs, Table
+from bench.report.blocks import Figure, Pairs
 from bench.report.cells import effect_cell
 from bench.report.render.names import ProperNames
 from bench.report.render.screen import cell_classes, cell_text, least_width
@@ -30,16 +30,10 @@ def _environment() -> jinja2.Environment:
     )
     environment.tests["figure"] = lambda block: isinstance(block, Figure)
     environment.tests["pairs"] = lambda block: isinstance(block, Pairs)
-    environment.tests["folded"] = _is_folded
     for function in (cell_classes, cell_text, least_width, _heading, _records):
         environment.filters[function.__name__.lstrip("_")] = function
     environment.globals["effect_cell"] = effect_cell
     return environment
-
-
-def _is_folded(table: Table, beside: list[Any]) -> bool:
-    """A table that has the name of a figure beside it only repeats that figure."""
-    return table.folded or any(isinstance(block, Figure) and block.name == table.name for block in beside)
 
 
 def _heading(caption: str) -> str:

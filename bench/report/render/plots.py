@@ -18,6 +18,7 @@ from bench.report.render.canvas import Canvas, Hover, Styles
 from bench.report.render.styles import GRID, INK, PAPER
 from bench.report.render.ticks import thinned, tick_angle, tick_texts
 
+_BLUE = "#0072B2"
 STYLE = {
     **sns.axes_style("whitegrid"),
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
@@ -148,14 +149,15 @@ def heat_maps(canvas: Canvas, data: pd.DataFrame, value: str) -> None:
     canvas.figure.colorbar(ax.collections[0], ax=canvas.figure.axes, label=value, pad=0.02, location=side)
 
 
-def effects(canvas: Canvas, data: pd.DataFrame, value: str, colour: str) -> None:
-    """Columns: panel, name, value, low, high."""
+def effects(canvas: Canvas, data: pd.DataFrame, value: str, shares_x: bool = True) -> None:
+    """Columns: panel, name, value, low, high, and perhaps marker."""
     names = list(dict.fromkeys(data.name))
-    for ax, panel in canvas.panels(data, height=0.7 + 0.2 * len(names), sharex=True, sharey=True):
+    for ax, panel in canvas.panels(data, height=0.7 + 0.16 * len(names), sharex=shares_x, sharey=True):
         places = panel.name.map(names.index)
         ax.axvline(0, color=INK, linewidth=0.7)
-        ax.hlines(places, panel.low, panel.high, color=colour, linewidth=1.6)
-        ax.plot(panel.value, places, "o", color=colour)
+        ax.hlines(places, panel.low, panel.high, color=_BLUE, linewidth=1.6)
+        for place, row in zip(places, panel.itertuples(), strict=True):
+            ax.plot(row.value, place, getattr(row, "marker", "o"), color=_BLUE, markersize=4.5)
         ax.set_yticks(range(len(names)), [textwrap.fill(canvas.name(name), 24) for name in names])
         ax.set(xlabel=value, ylim=(len(names) - 0.5, -0.5))
         for place, row in zip(places, panel.itertuples(), strict=True):
@@ -175,9 +177,9 @@ def histograms(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, c
     canvas.legend(styles, [*data.series])
 
 
-def scatters(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles, size: float = 3.5) -> None:
+def scatters(canvas: Canvas, data: pd.DataFrame, value: str, styles: Styles) -> None:
     """Columns: panel, series, x_label, x, value."""
-    styles = {name: style | {"linestyle": "", "markersize": size} for name, style in styles.items()}
+    styles = {name: style | {"linestyle": ""} for name, style in styles.items()}
     for ax, panel in canvas.panels(data, height=1.9, sharex=data.x_label.nunique() == 1, sharey=True):
         for series, group in panel.groupby("series", sort=False):
             ax.plot(group.x, group.value, alpha=0.8, **styles[str(series)])

@@ -6,6 +6,7 @@ The width that it needs is estimated here and compared by the style sheet, so th
 import math
 import re
 
+from bench.analysis.claims import INCONCLUSIVE, NOT_SUPPORTED, SUPPORTED
 from bench.report.blocks import Table
 from bench.report.cells import Cell, Number, mark_of
 from bench.report.render.tex_text import width
@@ -15,6 +16,7 @@ _EM = 0.148  # of a point of `width`, in DejaVu Sans, the widest font that syste
 _BOLD = 1.12
 _PADDING, _PROSE = 0.8, 10  # in em, as in style.css
 _PHRASE = 4  # in em; shorter text should not need a second line
+_VERDICTS = {SUPPORTED: "yes", NOT_SUPPORTED: "no", INCONCLUSIVE: "open"}
 _STEP = 2  # in em; tables of about one width share their style rules
 
 
@@ -29,6 +31,8 @@ def cell_classes(cell: Cell, in_numeric_column: bool) -> str:
         classes.append("number")
     elif len(str(cell)) > _LONG_TEXT:
         classes.append("long")
+    if cell in _VERDICTS:
+        classes.append(_VERDICTS[str(cell)])
     if isinstance(cell, Number):
         classes.append("gap" if cell.why_missing in ("failed", "missing") else cell.mark)
     return " ".join(filter(None, classes))

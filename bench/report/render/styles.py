@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_hex, to_rgb
 
 from bench.core.hashing import digest
 from bench.store.results import StudyResults
@@ -25,6 +25,7 @@ _SPARE_COLOURS = ("#7869FF", "#56B4E9", "#87691E", *reversed(_COLOURS))
 _LEAST_DISTANCE = 0.12  # in Oklab, where black and white are 1 apart
 _RGB_TO_CONES = np.array([[0.4122, 0.5363, 0.0514], [0.2119, 0.6807, 0.1074], [0.0883, 0.2817, 0.6300]])
 _CONES_TO_OKLAB = np.array([[0.2105, 0.7936, -0.0041], [1.9780, -2.4286, 0.4506], [0.0259, 0.7828, -0.8087]])
+_LUMINANCES, _DARKEST, _LIGHTEST = np.array([0.2126, 0.7152, 0.0722]), 0.135, 0.295  # for the pages of style.css
 _MARKERS = "os^DvPX*<>hp"
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 2)), (0, (1, 3)))
 _OWN_HUES = 12
@@ -82,6 +83,19 @@ def told_apart(styles: dict[str, dict[str, Any]], shown: Collection[str]) -> dic
     return styles | {name: _recoloured(styles[name], colour) for name, colour in colours.items()}
 
 
+@cache
+def on_any_page(colour: str) -> str:
+    """As CSS, darkened for the light theme and lightened for the dark one until its contrast is 3:1."""
+    shades = [np.array(to_rgb(colour)) * (1 - share) + share * np.array([[0], [1]]) for share in np.linspace(0, 1, 41)]
+    dark = next(shade for shade, _ in shades if _linear(shade) @ _LUMINANCES <= _LIGHTEST)
+    light = next(shade for _, shade in shades if _linear(shade) @ _LUMINANCES >= _DARKEST)
+    return f"light-dark({to_hex(dark)}, {to_hex(light)})"
+
+
+def _linear(channels: np.ndarray) -> np.ndarray:
+    return np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
+
+
 def _recoloured(style: dict[str, Any], colour: str) -> dict[str, Any]:
     return {key: colour if key.endswith("color") and value == style["color"] else value for key, value in style.items()}
 
@@ -94,6 +108,4 @@ def _clearance(colour: str, others: Collection[str]) -> float:
 @cache
 def _oklab(colour: str) -> list[float]:
     """In Ottosson's colour space, equal distances look about equally large."""
-    channels = np.array(to_rgb(colour))
-    linear = np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
-    return list(_CONES_TO_OKLAB @ np.cbrt(_RGB_TO_CONES @ linear))
+    return list(_CONES_TO_OKLAB @ np.cbrt(_RGB_TO_CONES @ _linear(np.array(to_rgb(colour)))))

@@ -18,6 +18,7 @@ _ESCAPES = {
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
     **{sign: f"$^{digit}$" for digit, sign in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
     **{sign: f"$_{digit}$" for digit, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{sign: "$\\frac{{{}}}{{{}}}$".format(*unicodedata.normalize("NFKC", sign).split("⁄")) for sign in "½⅓⅔¼¾⅛"},
     **{letter: letter for letter in "ßøØæÆœŒłŁ"},
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': "''",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
@@ -27,29 +28,28 @@ _ESCAPES = {
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
-_LONGEST_WORD = 14  # characters; a longer one, such as a path or a hash, may break within
+_LONGEST_WORD = 14  # characters; a longer one, such as a path, may break after its punctuation
+_PIECE = re.compile(r"[A-Za-z]{1,20}[^A-Za-z]?|[^A-Za-z]{1,6}")  # and a longer run of letters is no word
 
 
 def escape(text: str, math: bool = False) -> str:
     """With `math`, what stands between two dollar signs is left as it is."""
     parts = MATH.split(text) if math else [text]
     escaped = (part if place % 2 else re.sub(r"[^ ]+", _word, part) for place, part in enumerate(parts))
-    return "".join(escaped).replace(r" $\pm$ ", r"\,$\pm$\,")
+    return re.sub(r"(?<=\d) \$\\pm\$ ([\d.]+)", r"{\\tiny$\\pm$\1}", "".join(escaped))
 
 
 def _word(match: re.Match) -> str:
     word = unicodedata.normalize("NFC", match[0])
-    written = r"\hskip0pt{}".join("".join(map(_character, piece)) for piece in _pieces(word))
+    written = r"\allowbreak{}".join("".join(map(_character, piece)) for piece in _pieces(word))
     return written.replace("--", "-{}-") if "--" in word else written  # such as --quick, which is no dash
 
 
 def _pieces(word: str) -> list[str]:
     """The pieces of a word between which a line may break."""
-    is_long = max(map(len, word.split("-"))) > _LONGEST_WORD
-    size = 4 if is_long else len(word)
     if not all(map(_can_be_set, word)):
-        size = 1
-    return [word[start : start + size] for start in range(0, len(word), size)]
+        return list(word)
+    return _PIECE.findall(word) if max(map(len, word.split("-"))) > _LONGEST_WORD else [word]
 
 
 @cache
@@ -69,7 +69,10 @@ def _character(character: str) -> str:
 
 def width(text: str) -> float:
     """In points at \\footnotesize, in Computer Modern, which is wider than Times. Never too low."""
-    return sum(map(_character_width, text.replace(" ± ", ".±")))
+    spreads = re.findall(r"(?<=\d) ± ([\d.]+)", text)  # which are set tiny
+    return sum(map(_character_width, re.sub(r"(?<=\d) ± [\d.]+", "", text))) + sum(
+        5.5 + 3 * len(each) for each in spreads
+    )
 
 
 def unbreakable_width(text: str) -> float:

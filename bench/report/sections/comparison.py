@@ -5,22 +5,22 @@ from typing import Any
 
 import pandas as pd
 
-from bench.analysis.comparisons import compare, leader, mean_score, tied_with_leader
+from bench.analysis.comparisons import compare, leader, mean_score
+from bench.analysis.intervals import Effect
 from bench.core.terms import PUBLISHED
 from bench.report.blocks import Figure, Section, Table
-from bench.report.cells import Number, effect_cell
+from bench.report.cells import BEST, TIED, Cell, effect_cell
 from bench.report.render.canvas import Styles
 from bench.report.render.styles import Palette
-from bench.report.sections.common.conditions import attack_text, conditions_text
 from bench.report.sections.common.cost import cost_table
 from bench.report.sections.common.curves import curves_figure, independent_runs, means
-from bench.report.sections.common.marks import TuningSigns, contenders
+from bench.report.sections.common.marks import contenders, lacks_tuning, legend_of, ranked
 from bench.report.sections.common.pairs import pairs_block
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import amount_cell, attack_table, budget_table, paper_table, score_cell
-from bench.report.shortfall import flips_note
 from bench.report.wording import (
     RATE_AXIS,
+    attack_text,
     axis_of,
     bands_text,
     finished,
@@ -30,7 +30,6 @@ from bench.report.wording import (
     metric_of,
     paired_text,
     params_text,
-    points,
     replicates_text,
     setting_text,
     spread_text,
@@ -39,37 +38,37 @@ from bench.report.wording import (
 from bench.store.results import StudyResults
 
 _REFERENCE_STYLES = ({"linestyle": "--", "marker": "x"}, {"linestyle": ":", "marker": "+"})
+_MOST_LINES = 6  # of models that use edges
 
 
 def comparison(section: Section, study: StudyResults, palette: Palette) -> None:
     rows = with_panels(study.scored.assign(pool=pools(study)))
     variants, styles = study.merged("variants"), palette.of(study)
     places = with_panels(rows, by_attack=False).panel
-    has_several_attacks = rows.groupby("dataset").attack.nunique().max() > 1
-    if len(variants) == 1 and not study["published"] and has_several_attacks:
-        # With only one model, it is the attacks that are compared.
+    compares_attacks = (
+        len(variants) == 1 and not study["published"] and rows.groupby("dataset").attack.nunique().max() > 1
+    )
+    if compares_attacks:
         (only,) = variants.values()
         rows = rows.assign(variant=rows.variant + " under " + rows.attack, panel=places)
         variants = {label: only | {"model": label} for label in rows.variant.unique()}
         styles = {label: palette.style(only["model"], number) for number, label in enumerate(variants)}
-    edge_free = [label for label in dict.fromkeys(rows.variant) if variants[label]["edge_free"]]
-    if len(finished(rows)):
-        section.blocks.append(_figure(study, rows, edge_free, styles))
-    if pairs := pairs_block(f"{study.name}-pairs", _cases(rows)):
-        section.blocks.append(pairs)
-    summed_up: set[str] = set()  # the panels that a table of attacks and models covers
+    blocks: list[Any] = [_figure(study, rows, variants, styles)] if len(finished(rows)) else []
+    winners = None if compares_attacks or study["published"] else _winners_table(study, rows)
+    blocks += [winners, pairs_block(f"{study.name}-pairs", _cases(rows)), paper_table(f"{study.name}-paper", rows)]
+    tables = []
     for place, group in rows.groupby(places, sort=False):
         if group.panel.nunique() > 1:
-            summed_up |= set(group.panel)
-            section.blocks.append(_attacks_table(study, str(place), group))
+            scored = " on the targets" if is_targeted(group) else ""
+            caption = f"Test {metric_of(group)} (%){scored} on {place} under each attack: {spread_text(group)}."
+            tables.append(attack_table(f"{study.name}-{place}-attacks", caption, group, are_marked=True))
     for panel, group in rows.groupby("panel", sort=False):
-        _add_panel(section, study, str(panel), group, variants, is_summed_up=panel in summed_up)
-    closing = [
-        _gains_table(study.name, finished(rows), edge_free),
-        paper_table(f"{study.name}-paper", rows),
-        cost_table(f"{study.name}-cost", finished(study.rows)),
-    ]
-    section.blocks += [table for table in closing if table]
+        tables.append(budget_table(f"{study.name}-{panel}", str(panel), group))
+        if group.split.nunique() > 1:
+            tables.append(_splits_table(f"{study.name}-{panel}-splits", str(panel), _at_highest_budget(group)))
+    section.headline = [winners] if winners and places.nunique() > 1 else tables[:1]
+    blocks += [dataclasses.replace(table, folded=True) for table in tables]
+    section.blocks += filter(None, [*blocks, cost_table(f"{study.name}-cost", finished(study.rows))])
 
 
 def _cases(rows: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
@@ -81,28 +80,32 @@ def _cases(rows: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
     return cases
 
 
-def _attacks_table(study: StudyResults, place: str, rows: pd.DataFrame) -> Table:
-    scored = " on the targets" if is_targeted(rows) else ""
-    caption = f"Test {metric_of(rows)} (%){scored} on {place} under each attack: {spread_text(rows)}."
-    table = attack_table(f"{study.name}-{place}-attacks", caption, rows, are_marked=True)
-    return dataclasses.replace(table, headline=True, folded=True)
-
-
-def _add_panel(
-    section: Section, study: StudyResults, panel: str, rows: pd.DataFrame, variants: dict[str, Any], is_summed_up: bool
-) -> None:
-    name = f"{study.name}-{panel}"
-    table = budget_table(name, panel, rows)
-    section.blocks.append(dataclasses.replace(table, headline=not is_summed_up, folded=True))
-    if rows.split.nunique() > 1:
-        section.blocks.append(_splits_table(f"{name}-splits", panel, _at_highest_budget(rows)))
-    if len(top := _at_highest_budget(contenders(rows))) and not study["published"]:
-        notes = [
-            f"{note}, {variants[label]['model']} scores {points(mean_score(own))}%."
-            for label, own in top.groupby("variant", sort=False)
-            if (note := variants[label].get("note"))
-        ]
-        section.findings.append(" ".join([_finding(top, variants), *notes]))
+def _winners_table(study: StudyResults, rows: pd.DataFrame) -> Table | None:
+    """On the last column of each panel's table, by the same marks."""
+    body: list[list[Cell]] = []
+    for panel, top in contenders(_at_highest_budget(rows)).groupby("panel", sort=False):
+        groups = dict(list(top.groupby("variant", sort=False)))
+        if len(groups) < 2:
+            continue
+        first = leader(groups)
+        second = leader({label: own for label, own in groups.items() if label != first})
+        marks = {list(groups)[place]: mark for place, mark in ranked(list(groups.values())).items()}
+        untuned = listing(label for label, own in groups.items() if lacks_tuning(own, top))
+        verdict = f"{first} wins" if marks.get(first) == BEST else "no verdict"
+        if tied := listing(label for label, mark in marks.items() if mark == TIED):
+            verdict = f"tied with {tied}"
+        verdict += f"; not ranked, as not tuned: {untuned}" if untuned else ""
+        verdict += " (provisional)" * study["quick"]
+        lead = compare(groups[first], groups[second])
+        if any(lacks_tuning(groups[label], top) for label in (first, second)):
+            lead = lead and Effect(lead.value)
+        scores = [cell for label in (first, second) for cell in (str(label), score_cell(groups[label], among=top))]
+        body.append([str(panel), amount_cell(top), *scores, effect_cell(lead), verdict, replicates_text(top)])
+    if not body:
+        return None
+    header = ["Data set", "Attack", "First", "Its score", "Second", "Its score ", "Lead", "Verdict", "Over"]
+    caption = f"Who wins under the largest attack: test {metric_of(rows)} (%), and the lead with {paired_text(rows)}."
+    return Table(f"{study.name}-winners", caption, header, body, legend=legend_of(body, rows))
 
 
 def _splits_table(name: str, panel: str, top: pd.DataFrame) -> Table:
@@ -110,25 +113,37 @@ def _splits_table(name: str, panel: str, top: pd.DataFrame) -> Table:
         {"Split": split} | {str(label): score_cell(own) for label, own in rows.groupby("variant", sort=False)}
         for split, rows in top.groupby("split", sort=False)
     ]
-    caption = f"Test {metric_of(top)} (%) on each split of {panel} {attack_text(top)}."
-    return Table.of_records(name, caption, records, folded=True)
+    return Table.of_records(name, f"Test {metric_of(top)} (%) on each split of {panel} {attack_text(top)}.", records)
 
 
 def _at_highest_budget(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[levels(rows) == levels(rows).groupby(rows.panel).transform("max")]
 
 
-def _figure(study: StudyResults, rows: pd.DataFrame, edge_free: list[str], styles: Styles) -> Figure:
-    done, metric = finished(rows), metric_of(rows)
-    axes = {panel: axis_of(group) for panel, group in done.groupby("panel")}
+def _drawn(panel: pd.DataFrame, variants: dict[str, Any]) -> pd.DataFrame:
+    """The best edge-free baseline; and of the others the user's, the first, and the best under the largest attack."""
+    scores = {str(label): mean_score(own) for label, own in _at_highest_budget(panel).groupby("variant", sort=False)}
+    labels = [label for label in panel.variant.unique() if not variants[label]["note"]] or list(panel.variant.unique())
+    order = sorted(
+        labels, key=lambda label: (not variants[label]["own_code"], label != labels[0], -scores.get(label, 0))
+    )
+    edge_free = [label for label in labels if variants[label]["edge_free"] and not variants[label]["own_code"]]
+    best = sorted(edge_free, key=lambda label: -scores.get(label, 0))[:1]
+    return panel[panel.variant.isin([label for label in order if label not in edge_free][:_MOST_LINES] + best)]
+
+
+def _figure(study: StudyResults, rows: pd.DataFrame, variants: dict[str, Any], styles: Styles) -> Figure:
+    done = pd.concat(_drawn(panel, variants) for _, panel in finished(rows).groupby("panel", sort=False))
+    metric, axes = metric_of(rows), {panel: axis_of(group) for panel, group in done.groupby("panel")}
     runs = independent_runs(done.assign(x_label=done.panel.map(axes), x=levels(done), value=100 * done.score))
     data = pd.concat([means(runs), *_published(study, done[done.metric == "accuracy"], styles)], ignore_index=True)
-    sentences = [f"Test {metric} against the attack's budget, with {params_text(rows)}.", bands_text(rows)]
-    if edge_free:
-        sentences.append(f"Edge-free baselines: {listing(edge_free)}.")
-    sentences.append(setting_text(rows))
+    sentences = [f"Test {metric} with {params_text(done)}.", bands_text(done)]
+    if edge_free := listing((label for label in done.variant if variants[label]["edge_free"]), "or"):
+        sentences.append(f"The best edge-free baseline is {edge_free}.")
+    if set(finished(rows).variant) - set(done.variant):
+        sentences.append("The tables have more models.")
     value = f"Test {metric} on the targets (%)" if done.budget.notna().all() else f"Test {metric} (%)"
-    return curves_figure(study.name, " ".join(sentences), data, value, styles)
+    return curves_figure(study.name, " ".join([*sentences, setting_text(rows)]), data, value, styles)
 
 
 def _published(study: StudyResults, done: pd.DataFrame, styles: Styles) -> list[pd.DataFrame]:
@@ -145,54 +160,3 @@ def _published(study: StudyResults, done: pd.DataFrame, styles: Styles) -> list[
             place = {"panel": same.panel.iloc[0], "series": label, "x_label": RATE_AXIS}
             curves.append(pd.DataFrame(place | {"x": [100 * rate for rate in known], "value": known.values()}))
     return curves
-
-
-def _finding(top: pd.DataFrame, variants: dict[str, Any]) -> str:
-    """On the last column of the panel's table. A variant with a note gets a sentence of its own."""
-    groups = dict(list(top.groupby("variant", sort=False)))
-    best = leader(groups)
-    scores = pd.Series({label: mean_score(own) for label, own in groups.items()}).sort_values(ascending=False)
-    score = f"scores {points(scores[best])}% test {metric_of(top)}"
-    if is_targeted(top):
-        score += " on the targets"
-    if len(groups) == 1:
-        return f"{conditions_text(top)}, {best} {score}."
-    if (tied := tied_with_leader(groups)) is None:
-        verdict = f"{best} is first, on too few independent runs for a verdict"
-    elif tied:
-        verdict = f"{best} is first but tied with {listing(tied)}"
-    elif top.attack.nunique() > 1:  # it is the attacks on one model that are compared
-        verdict = f"{best} is the least harmed"
-    else:
-        verdict = f"{best} wins"
-    rivals = [label for label in scores.drop(best).index if not variants[label].get("note")]
-    against = listing(f"{points(scores[label])}% for {label}" for label in rivals)
-    return (
-        f"{conditions_text(top)}, {verdict}: over {replicates_text(top)} it {score}{against and ', against '}{against}."
-    )
-
-
-def _gains_table(name: str, done: pd.DataFrame, edge_free: list[str]) -> Table | None:
-    highest = _at_highest_budget(done)
-    signs = TuningSigns(highest)
-    body = []
-    for panel, top in highest.groupby("panel", sort=False):
-        baselines = [top[top.variant == label] for label in edge_free]
-        for label, own in top[~top.variant.isin(edge_free)].groupby("variant", sort=False):
-            gains = [_gain(own, baseline, signs) for baseline in baselines]
-            if not all(gain.is_missing for gain in gains):
-                body.append([panel, amount_cell(top), f"{label}{signs.of(own)}", *gains])
-    if not body:
-        return None
-    caption = (
-        f"What the edges are still worth at the highest rate: points of test {metric_of(done)} over the edge-free "
-        f"baselines, with {paired_text(done)}.{signs.legend}"
-    )
-    header = ["Data set", "Rate", "Model", *(f"Over {label}" for label in edge_free)]
-    return Table(f"{name}-gains", caption, header, body, folded=True, grouped_by=1)
-
-
-def _gain(own: pd.DataFrame, baseline: pd.DataFrame, signs: TuningSigns) -> Number:
-    if not (effect := compare(own, baseline)):
-        return Number(why_missing="n/a")
-    return dataclasses.replace(effect_cell(effect), notes=flips_note(own), signs=signs.of(baseline))

@@ -34,7 +34,7 @@ def _sizes_table(graphs: dict[str, dict[str, Any]]) -> Table:
         for name, graph in graphs.items()
         for split, about in graph["splits"].items()
     ]
-    return Table.of_records("data", "The graphs after cleaning.", records)
+    return Table.of_records("data", "The graphs after cleaning.", records, folded=True)
 
 
 def _notes_table(graphs: dict[str, dict[str, Any]]) -> Table:

@@ -2,13 +2,12 @@
 
 import pandas as pd
 
-from bench.analysis.sweeps import best_values, chosen, optimum_trend, value_of
+from bench.analysis.sweeps import best_values, chosen, value_of
 from bench.core.terms import NO_POINT
 from bench.report.blocks import Figure, Section, Table
-from bench.report.cells import Number, effect_cell, percent_cell
+from bench.report.cells import Number, percent_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
-from bench.report.sections.common.conditions import conditions_text
 from bench.report.sections.common.curves import means
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import score_cell
@@ -17,7 +16,6 @@ from bench.report.wording import (
     bands_text,
     finished,
     metric_of,
-    replicates_text,
     setting_text,
     spread_text,
     with_panels,
@@ -35,12 +33,6 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
         for rate, rows in group.groupby("rate"):
             runs += [(panel, label, RATE_AXIS, 100 * rows.rate.iloc[0], value) for value in best[rate].dropna()]
             body.append((panel, label, percent_cell(rate), Number(best[rate].mean(), ".3g"), score_cell(chosen(rows))))
-        if trend := optimum_trend(group):
-            section.findings.append(
-                f"{conditions_text(group)}, the best {symbol} of {label} changes by "
-                f"{effect_cell(trend, in_points=False)} from the lowest rate to the highest, over "
-                f"{replicates_text(group)}."
-            )
     if not runs:
         return
     data = means(pd.DataFrame(runs, columns=["panel", "variant", "x_label", "x", "value"]))
@@ -57,4 +49,5 @@ def optimum(section: Section, study: StudyResults, palette: Palette) -> None:
         f"{spread_text(done)}."
     )
     header = ["Data set", "Model", "Rate", f"Best {symbol}", "Test"]
-    section.blocks.append(Table(study.name, caption, header, body, headline=True, folded=True))
+    section.headline = [Table(study.name, caption, header, body, folded=True)]
+    section.blocks += section.headline

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from bench.analysis.leaderboard import made_for
-from bench.core.terms import EVASION, FEATURES, METRICS, NO_POINT, PICKING_SEED, POISONING, PUBLISHED
+from bench.core.terms import EDGES, EVASION, FEATURES, LABELS, METRICS, NO_POINT, PICKING_SEED, POISONING, PUBLISHED
 from bench.report.blocks import Section, Table
-from bench.report.sections.common.glossary import PUBLISHED_ATTACKS, file_text
+from bench.report.sections.glossary import PUBLISHED_ATTACKS, file_text
 from bench.report.shortfall import shortfall_text
 from bench.report.wording import finished, listing, percent, spread_text, threat_model_text
 from bench.store.records import AttackRecord
@@ -17,9 +17,9 @@ from bench.store.tuned import JOINTLY, ONE_SETTING
 _WHEN = {POISONING: "before training", EVASION: "after training"}
 _KNOWN_OF_VICTIM = {POISONING: "the model and its parameters", EVASION: "the trained model"}
 _NORMALISATION = (
-    "The built-in networks get the features as they were read, with no row normalisation, or the identity if there are "
-    "none. Graph convolutions use the adjacency with self-loops, A + I, divided on both sides by the square roots of "
-    "its degrees. Models that compare nodes by their features scale each row to unit length for that."
+    "Each column of the features is divided by the root mean square of its non-zero entries, which leaves binary "
+    "features as they are; a graph without features gets the identity. Graph convolutions use the adjacency with "
+    "self-loops, divided on both sides by the square roots of its degrees."
 )
 
 
@@ -33,7 +33,9 @@ def protocol_section(studies: Sequence[StudyResults]) -> Section:
     entries = (entry for study in studies for run in study.runs for entry in run["attacks"])
     if attacks := list(dict.fromkeys(filter(None, map(_attack_row, entries)))):
         caption = "What each attack knows. No model ever sees a test label."
-        section.blocks.append(Table("attackers", caption, ["Attack", "When", "What it knows", "What it does"], attacks))
+        section.blocks.append(
+            Table("attackers", caption, ["Attack", "When", "What it knows", "What it does"], attacks, folded=True)
+        )
     return section
 
 
@@ -90,7 +92,9 @@ def _changes_text(rows: pd.DataFrame) -> str:
 
     is_targeted, on_features = rows.budget.notna(), rows.changes == FEATURES
     parts = []
-    if len(on_edges := rows[~is_targeted & ~on_features]):
+    if len(on_labels := rows[rows.changes == LABELS]):
+        parts.append(f"replaces {shares(on_labels)} of the training and validation labels")
+    if len(on_edges := rows[~is_targeted & (rows.changes == EDGES)]):
         parts.append(f"flips {shares(on_edges)} of the edge count in node pairs")
     if is_targeted.any():
         budgets = listing(f"{budget:g}" for budget in sorted(set(rows.budget[is_targeted])))

@@ -52,7 +52,9 @@ def _runs_table(studies: Sequence[StudyResults]) -> Table:
         for study in studies
         for run in study.runs
     ]
-    caption = "The commands behind this report. Code is a hash of this package's source; each model's is given below."
+    caption = (
+        "The commands behind this report. tables/parameters.csv has each model's code, and hashes.csv each graph's."
+    )
     return Table.of_records("runs", caption, records, folded=True, literal=True)
 
 
@@ -66,7 +68,7 @@ def _parameters_table(studies: Sequence[StudyResults]) -> Table:
         body += [_parameters_row(row, [row.rate]) for _, row in swept.iterrows()]
     caption = "The code and the parameters of every model, and where those came from."
     header = ["Data set", "Model", "Code", "Rates", "Source", "Parameters"]
-    return Table("parameters", caption, header, list(dict.fromkeys(body)), folded=True, literal=True)
+    return Table("parameters", caption, header, list(dict.fromkeys(body)), is_on_page=False, literal=True)
 
 
 def _parameters_row(row: pd.Series, rates: list[float]) -> tuple[str, ...]:
@@ -87,7 +89,7 @@ def _hashes_table(studies: Sequence[StudyResults]) -> Table:
                 body.append((name, what, entry["digest"], _settings(entry["provenance"])))
     caption = "Content hashes of the graphs, splits and attacked graphs."
     header = ["Data set", "What", "Hash", "Origin"]
-    return Table("hashes", caption, header, list(dict.fromkeys(body)), folded=True, literal=True)
+    return Table("hashes", caption, header, list(dict.fromkeys(body)), is_on_page=False, literal=True)
 
 
 def _settings(values: dict[str, object]) -> str:

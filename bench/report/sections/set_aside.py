@@ -23,7 +23,7 @@ def set_aside_section(results: Results) -> Section | None:
         ]
         caption = "Finished fits that this report leaves out. They stay in results.db, and are used if asked for again."
         header = ["Study", "Data set", "Model", "Run", "Fits", "Why"]
-        section.blocks.append(Table("set-aside", caption, header, body, literal=True))
+        section.blocks.append(Table("set-aside", caption, header, body, folded=True, literal=True))
     return section if section.warnings or section.blocks else None
 
 

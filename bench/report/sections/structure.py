@@ -8,7 +8,6 @@ from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import Number, percent_cell, points_cell
 from bench.report.render import plots
 from bench.report.render.styles import INK, Palette
-from bench.report.sections.common.conditions import conditions_text
 from bench.report.sections.common.pooling import pools
 from bench.report.wording import finished, percent, replicates_text, setting_text, with_panels
 from bench.store.results import StudyResults
@@ -43,20 +42,14 @@ def _add_same_label(section: Section, study: StudyResults, rows: pd.DataFrame, p
                 ratios = _ratios(group, measure, nodes)
                 bars += [(f"{panel}, {nodes}", label, "Same-label ratio", *bar) for bar in _histogram(ratios)]
                 means[panel, nodes].append(points_cell(ratios.mean()) if len(ratios) else Number())
-    for panel, group in rows.groupby("panel", sort=False):
-        overall, training = (means[panel, nodes] for nodes in (_ALL, _TRAINING))
-        section.findings.append(
-            f"{conditions_text(group)}, {overall[1]}% of a node's neighbours have its label in the graph that "
-            f"{group.variant.iloc[0]} learns, against {overall[0]}% in the graph that it was given. At training nodes "
-            f"the share is {training[1]}%, against {training[0]}%."
-        )
     name = f"{study.name}-same-label"
     data = pd.DataFrame(bars, columns=["panel", "series", "x_label", "x", "value"])
     section.blocks.append(_same_label_figure(name, rows, data, palette))
     header = ["Data set", "Nodes", *(label.capitalize() for label in _RATIOS.values())]
     body = [[panel, nodes, *cells] for (panel, nodes), cells in means.items()]
     caption = f"The mean same-label ratio (%). {setting_text(rows, with_rate=True)}"
-    section.blocks.append(Table(name, caption, header, body, headline=True, grouped_by=1))
+    section.headline = [Table(name, caption, header, body, folded=True, grouped_by=1)]
+    section.blocks += section.headline
 
 
 def _ratios(rows: pd.DataFrame, measure: str, nodes: str) -> np.ndarray:
@@ -111,7 +104,17 @@ def _add_theory(section: Section, study: StudyResults, done: pd.DataFrame, palet
         f"{', '.join(map(percent, sorted(set(done.rate))))}. {setting_text(done)}"
     )
     name = f"{study.name}-theory"
-    section.blocks.append(Figure(name, caption, plots.scatters, data, "Training − test (points)", {"styles": styles}))
+    section.blocks.append(
+        Figure(
+            name,
+            caption,
+            plots.scatters,
+            data,
+            "Training − test (points)",
+            {"styles": styles},
+            folded=bool(section.blocks),
+        )
+    )
     means = done.groupby(["panel", "label", "rate"], sort=False)[[*_TERMS, "gap"]].mean()
     body = [
         [panel, label, percent_cell(rate), *(Number(value, ".3g") for value in values)]

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.analysis.comparisons import compare, mean_score
+from bench.analysis.comparisons import compare
 from bench.analysis.sweeps import best_points, chosen, value_of
 from bench.analysis.tuning import is_ordered
 from bench.report.blocks import Figure, Section, Table
-from bench.report.cells import count_cell, effect_cell, parameter_cell
+from bench.report.cells import Cell, count_cell, effect_cell, parameter_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
-from bench.report.sections.common.conditions import place_text
 from bench.report.sections.common.curves import axis_positions, axis_ticks, independent_runs, means
 from bench.report.sections.common.held_parameters import held_differently, moved_together, usual_values
 from bench.report.sections.common.pooling import pools
@@ -30,7 +29,6 @@ from bench.report.wording import (
     paired_text,
     params_text,
     point_text,
-    points,
     replicates_text,
     setting_text,
     spread_text,
@@ -46,22 +44,30 @@ def sweep(section: Section, study: StudyResults, palette: Palette) -> None:
     dimensions = rows.variant.map(lambda label: len(variants[label]["varied"]))
     differences = held_differently(rows[dimensions > 0])
     section.warnings += differences
-    held = f"The rest are held at the {params_text(rows)}, unless a name says otherwise."
+    held = f"The rest keep their {params_text(rows[dimensions > 0])}, unless a name says otherwise."
     setting = " ".join([*moved_together(variants.values()), held, *differences, setting_text(rows, with_rate=True)])
     if len(finished(rows[dimensions == 1])):
         section.blocks.append(_curves(study, finished(rows[dimensions <= 1]), palette, setting))
     if len(finished(rows[dimensions == 2])):
         section.blocks.append(_heat_maps(study, rows[dimensions == 2], setting))
     groups = list(rows[dimensions > 0].groupby(["panel", "variant"], sort=False))
+    tables, summary = [], []
     for (panel, label), group in groups:
         varied, done = variants[label]["varied"], finished(group)
         where = f"{panel} at {with_flips_made(amounts(group).iloc[0], group)} ({label})"
         notes = [*usual_values(study, group).sentences(varied), *moved_together([variants[label]])]
         table = _table(f"{study.name}-{panel}-{label}", where, group, varied)
         caption = " ".join([table.caption, *notes])
-        section.blocks.append(replace(table, caption=caption, folded=len(groups) > 1))
-        if len(done):
-            section.findings.append(" ".join([_finding(done, varied), *notes]))
+        tables.append(replace(table, caption=caption, folded=len(groups) > 1))
+        summary += [(panel, label, *_choice(done, varied))] if len(done) else []
+    if len(groups) > 1 and summary:
+        caption = (
+            f"What validation chooses, its test {metric_of(rows)} (%), and the largest loss against it in points, "
+            f"with {paired_text(rows)}."
+        )
+        header = ["Data set", "Model", "Chosen", "Test", "Worst value", "Its loss"]
+        tables.insert(0, Table(f"{study.name}-choices", caption, header, summary, folded=True))
+    section.headline, section.blocks = tables[:1], section.blocks + tables
 
 
 def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: str) -> Figure:
@@ -89,7 +95,7 @@ def _curves(study: StudyResults, done: pd.DataFrame, palette: Palette, setting: 
     data = means(independent_runs(fits.assign(value=100 * fits.score)))
     sentences = [f"Test {metric_of(done)} against {listing(is_log)}.", bands_text(done)]
     if any(marks.values()):
-        sentences.append("A dotted vertical line marks the tuned value, or the default where there is none.")
+        sentences.append("A dotted line marks the value that is otherwise used.")
     options = {"styles": palette.of(study), "axes": axes, "marks": marks}
     caption = " ".join([*sentences, setting])
     return Figure(study.name, caption, plots.curves, data, f"Test {metric_of(done)} (%)", options)
@@ -153,21 +159,14 @@ def _table(name: str, where: str, rows: pd.DataFrame, varied: dict[str, Any]) ->
         f"Validation accuracy and test {metric_of(rows)} (%) on {where}: {spread_text(rows)}. Each split chooses on "
         f"its own validation nodes. The last column is in points on test, with {paired_text(rows)}."
     )
-    return Table.of_records(name, caption, records, headline=True)
+    return Table.of_records(name, caption, records)
 
 
-def _finding(done: pd.DataFrame, varied: dict[str, Any]) -> str:
-    best, label = chosen(done), done.variant.iloc[0]
-    text = (
-        f"On {place_text(done)}, {label} scores {points(mean_score(best))}% test {metric_of(done)} over "
-        f"{replicates_text(done)} with what validation chooses: {_choices_text(best, varied)}."
-    )
+def _choice(done: pd.DataFrame, varied: dict[str, Any]) -> tuple[Cell, ...]:
+    best = chosen(done)
     losses = {str(point): loss for point, rows in done.groupby("point") if (loss := compare(best, rows))}
-    if clear := {point: loss for point, loss in losses.items() if loss.low > 0}:
-        worst = max(clear, key=lambda point: clear[point].value)
-        largest = replace(effect_cell(clear[worst]), is_signed=False)
-        return f"{text} The largest clear loss is {largest} points, at {point_text(worst, varied)}."
-    return f"{text} No value is clearly worse." if any(loss.has_interval for loss in losses.values()) else text
+    worst = max(losses, key=lambda point: losses[point].value)
+    return _choices_text(best, varied), score_cell(best), point_text(worst, varied), effect_cell(losses[worst])
 
 
 def _choices_text(best: pd.DataFrame, varied: dict[str, Any]) -> str:

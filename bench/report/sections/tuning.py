@@ -25,11 +25,11 @@ from bench.report.blocks import Figure, Section, Table
 from bench.report.cells import Cell, Number, effect_cell, parameter_cell
 from bench.report.render import plots
 from bench.report.render.styles import Palette
-from bench.report.sections.common.conditions import attack_text
 from bench.report.sections.common.curves import axis_positions, axis_ticks, independent_runs, means
 from bench.report.sections.common.pooling import pools
 from bench.report.wording import (
     amounts,
+    attack_text,
     bands_text,
     finished,
     listing,
@@ -74,18 +74,14 @@ def tuning(section: Section, study: StudyResults, palette: Palette) -> None:
     rows["condition"] = (rows.panel + " at " + amounts(rows)).where(rows.rate > 0, "clean " + rows.panel)
     for trials in _all_trials(study, rows):
         changes, shares = trials.changes("test"), _importances(study, trials.label)
+        table = _table(f"{study.name}-{trials.label}", trials, changes, shares)
+        section.headline.append(replace(table, notes=_advice(trials)) if any(changes.values()) else table)
+        section.blocks.append(section.headline[-1])
         if any(len(finished(own)) for own in trials.sweeps.values()) and len(trials.defaults):
             section.blocks.append(_figure(f"{study.name}-{trials.label}-sweeps", trials, palette))
-        table = _table(f"{study.name}-{trials.label}", trials, changes, shares)
-        section.blocks.append(replace(table, notes=_advice(trials)) if any(changes.values()) else table)
         section.findings.append(
             _finding(trials, {name: changes[name] for name in shares.index if name in changes} | changes)
         )
-        section.definitions |= {
-            name: f"A parameter: {spec['help']}."
-            for name, spec in trials.space.items()
-            if spec["symbol"] == name and spec["help"]
-        }
     section.warnings += _warnings(study)
 
 
@@ -161,7 +157,7 @@ def _table(name: str, trials: Trials, changes: dict[str, list[Change]], shares: 
             f"{points(SAFE_LOSS, 0)} points on each graph and at each rate. The cost is that of the worst swept value, "
             "and the gain that of choosing among them on validation, by the mean over the rates."
         )
-    return Table.of_records(name, f"{caption} {setting_text(trials.random, with_rate=True)}", records, headline=True)
+    return Table.of_records(name, f"{caption} {setting_text(trials.random, with_rate=True)}", records)
 
 
 def _range_text(values: list[Any]) -> str:

@@ -43,9 +43,12 @@ class Given:
 
     def observed(self, edge_index: Any, edge_weight: Any = None) -> Edges | None:
         """The observed edges, if these are their tensors and the module has not edited them."""
-        is_own = edge_weight is None or edge_weight is self.edges.weights
-        is_own = is_own or (edge_weight is self.edge_weight and not edge_weight._version)
-        return self.edges if is_own and edge_index is self.edge_index and not edge_index._version else None
+        is_own = edge_weight is None or edge_weight is self.edges.weights or _is_unedited(edge_weight, self.edge_weight)
+        return self.edges if is_own and _is_unedited(edge_index, self.edge_index) else None
+
+
+def _is_unedited(tensor: Any, given: Tensor | None) -> bool:
+    return given is not None and tensor is given and not given._version
 
 
 class Inputs:

@@ -87,7 +87,8 @@ class ModuleModel(Neural):
 
     def as_network(self, instance: nn.Module, task: Task, form: str) -> UserNetwork:
         network = self.as_written(instance, task, form)
-        if network.pyg_layers and self._once(agrees_when_fast, *sizes_of(task), form):
+        features, classes = sizes_of(task)
+        if network.pyg_layers and self._once(agrees_when_fast, features, classes, form):
             network.speed_up()
         return network
 

@@ -64,7 +64,7 @@ for (const form of document.querySelectorAll(".pairs")) {
   const signed = points => (points <= -0.05 ? "-" : "+") + Math.abs(points).toFixed(1);
 
   const sentence = ({ what, a, b, lead, low, high }) => {
-    if (low === null) return `${what}: ${signed(lead)} points, with too few independent runs for a verdict.`;
+    if (low === null) return `${what}: ${signed(lead)} points, which is no verdict.`;
     const verdict = low > 0 ? `${a} is better` : high < 0 ? `${b} is better` : "they are tied";
     return `${what}: ${signed(lead)} points [${signed(low)},\xa0${signed(high)}], so ${verdict}.`;
   };
@@ -78,6 +78,7 @@ for (const form of document.querySelectorAll(".pairs")) {
   offer(panel, records.map(each => each.panel));
   second.value = records[0].b;
   form.addEventListener("change", update);
+  addEventListener("pageshow", () => setTimeout(update)); // on Back, a browser may restore the menus without an event
   update();
 }
 
@@ -85,6 +86,7 @@ for (const form of document.querySelectorAll(".pairs")) {
 const unfold = () => {
   let element = document.getElementById(decodeURIComponent(location.hash.slice(1)));
   for (; (element = element?.closest("details")); element = element.parentNode) element.open = true;
+  document.querySelector(":target")?.scrollIntoView();
 };
 addEventListener("hashchange", unfold);
 unfold();

@@ -1,6 +1,6 @@
 """An audit's attackers: what each may do and knows, and which attack gave a worst case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,19 +70,16 @@ class Attacker:
         stages = set(worst.stage[worst.cause_rate > 0]) or {self.stages[0]}
         return str(stages.pop()) if len(stages) == 1 else EITHER_STAGE
 
-    def knew(self, worst: pd.DataFrame) -> str:
-        """What the attack behind a worst case knew."""
-        entries: Mapping[str, dict[str, Any]] = {entry["attack"]: entry for entry in self.attacks}
-        causes = worst.loc[worst.cause_rate > 0, ["attack", "variant"]].drop_duplicates()
-        texts = (_knew(entries.get(attack), label) for attack, label in causes.itertuples(index=False))
-        return "; ".join(dict.fromkeys(texts)) or "–"
-
 
 def find_attackers(
-    rows: pd.DataFrame, variants: dict[str, Any], attacks: list[dict[str, Any]], audit: str = ""
+    rows: pd.DataFrame,
+    variants: dict[str, Any],
+    attacks: list[dict[str, Any]],
+    audit: str = "",
+    keepers: Collection[str] = (),
 ) -> list[Attacker]:
     """The strongest may use every attack. One follows for each narrower threat model that has an aimed attack."""
-    if not (board := leaderboard(rows, variants, attacks)):
+    if not (board := leaderboard(rows, variants, attacks, keepers)):
         return []
     widest = _widest_threat_model(rows)
     is_aimed = rows.attack.isin([entry["attack"] for entry in attacks if entry.get("aimed_at")])
@@ -92,7 +89,7 @@ def find_attackers(
     for words in narrower:
         own = rows[rows.threat_model == words]
         own_attacks = [entry for entry in attacks if entry["attack"] in set(own.attack)]
-        own_board = leaderboard(rows[is_unaffected | (rows.threat_model == words)], variants, own_attacks)
+        own_board = leaderboard(rows[is_unaffected | (rows.threat_model == words)], variants, own_attacks, keepers)
         name = "restricted attacker" if len(narrower) == 1 else f"attacker with {words}"
         attackers += [Attacker(own_board, own_attacks, _widest_threat_model(own), name, audit)] if own_board else []
     return attackers
@@ -102,15 +99,6 @@ def _widest_threat_model(rows: pd.DataFrame) -> ThreatModel:
     """The one with only those limits that all the rows have."""
     local_budget = None if rows.local_budget.isna().any() else float(rows.local_budget.max())
     return ThreatModel(local_budget, bool(rows.knows_test_labels.any()), bool(rows.inductive.all()))
-
-
-def _knew(entry: dict[str, Any] | None, label: str) -> str:
-    if entry is None:
-        return "not recorded"
-    victim = "this model" if label in entry.get("aimed_at", ()) else entry["target"]
-    if not _is_recorded(entry):
-        return f"{victim}; the rest is not recorded" if victim else "not recorded"
-    return _knowledge(victim, _knows_test_labels(entry))
 
 
 def _knowledge(victim: str | None, knows_test_labels: bool) -> str:

@@ -7,9 +7,11 @@ import pandas as pd
 
 from bench.analysis.intervals import array_in
 from bench.analysis.robustness import variance_components
+from bench.core.terms import EDGES
 from bench.report.blocks import Table
 from bench.report.cells import Cell, Number, count_cell, points_cell
-from bench.report.wording import metric_of, points
+from bench.report.sections.common.score_tables import score_cell
+from bench.report.wording import amounts, finished, listing, metric_of, points
 
 
 def variances_table(name: str, where: str, transfer: pd.DataFrame, worst: pd.DataFrame) -> Table:
@@ -26,6 +28,23 @@ def variances_table(name: str, where: str, transfer: pd.DataFrame, worst: pd.Dat
         "deviation between splits, with the seeds' share taken out, and between seeds."
     )
     return Table.of_records(name, caption, records)
+
+
+def features_table(name: str, rows: pd.DataFrame, attacks: list[dict[str, Any]]) -> Table | None:
+    """Each variant under the attack on its features or labels that hurts it most. These are no part of a worst case."""
+    done, body = finished(rows[(rows.changes != EDGES) & (rows.rate > 0)]), []
+    for label, tried in done[done.rate == done.rate.max()].groupby("variant", sort=False):
+        own = tried[tried.attack == tried.groupby("attack").score.mean().idxmin()]
+        how = listing(filter(None, (entry["remark"] for entry in attacks if entry["digest"] in set(own.inputs))))
+        clean = rows[(rows.variant == label) & (rows.rate == 0)].drop_duplicates(["split", "seed"])
+        body.append((label, score_cell(clean), score_cell(own), own.attack.iloc[0], how or "–"))
+    if not body:
+        return None
+    caption = (
+        f"Test {metric_of(rows)} (%) on {rows.dataset.iloc[0]} with its clean edges, when an attack changes "
+        f"{amounts(own).iloc[0]} before training. An attack through a surrogate may understate the harm."
+    )
+    return Table(name, caption, ["Model", "Clean", "Attacked", "Attack", "How"], body)
 
 
 def flips_table(name: str, where: str, entries: list[dict[str, Any]], graph: dict[str, Any]) -> Table:

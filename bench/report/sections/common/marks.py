@@ -1,15 +1,20 @@
-"""Which of a table's values is the best, which cannot be told from it, and which were tuned otherwise."""
+"""Which of a table's values is the best, which cannot be told from it, and which were not tuned as the others."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from bench.analysis.comparisons import leader, tied_with_leader
-from bench.report.cells import BEST, TIED, Number
+from bench.report.cells import BEST, TIED, Cell, Number, mark_of
 from bench.report.wording import finished, paired_text
 
-_SIGNS = "†‡§¶"
+DEFAULTS, STALE_TUNING, CLEAN_COPY = "†", "‡", "*"
+_LEGEND = {
+    DEFAULTS: "has default parameters where others are tuned, and is not ranked.",
+    STALE_TUNING: "was tuned on an earlier version of its code.",
+    CLEAN_COPY: "keeps a copy of the clean graph, which evasion cannot change.",
+}
 
 
 def contenders(rows: pd.DataFrame) -> pd.DataFrame:
@@ -17,12 +22,19 @@ def contenders(rows: pd.DataFrame) -> pd.DataFrame:
     return finished(rows[~rows.trains_on_validation] if "trains_on_validation" in rows else rows)
 
 
+def lacks_tuning(rows: pd.DataFrame, among: pd.DataFrame) -> bool:
+    """Whether these fits have defaults that could have been tuned, while some of the others are tuned."""
+    return "is_untuned" in rows and rows.is_untuned.any() and (finished(among).params_source != "default").any()
+
+
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
     """BEST or TIED by position, for the groups of result rows that earn a mark."""
     done = {place: own for place, group in enumerate(groups) if len(own := contenders(group))}
-    if not done or (tied := tied_with_leader(done)) is None:
+    everyone = pd.concat(done.values()) if done else pd.DataFrame()
+    alike = {place: own for place, own in done.items() if not lacks_tuning(own, everyone)}
+    if not alike or leader(done) not in alike or (tied := tied_with_leader(alike)) is None:
         return {}
-    return dict.fromkeys(tied, TIED) | {leader(done): BEST}
+    return dict.fromkeys(tied, TIED) | {leader(alike): BEST}
 
 
 def with_marks(scores: Sequence[Number], groups: Sequence[pd.DataFrame]) -> list[Number]:
@@ -31,29 +43,16 @@ def with_marks(scores: Sequence[Number], groups: Sequence[pd.DataFrame]) -> list
     return [dataclasses.replace(score, mark=marks.get(place, "")) for place, score in enumerate(scores)]
 
 
-def marks_text(rows: pd.DataFrame) -> str:
-    return f"Bold is the best; underlined is tied with it, by {paired_text(rows)}."
+def tuning_signs(rows: pd.DataFrame, among: pd.DataFrame) -> str:
+    is_stale = rows.params_source.str.startswith("tuned on other code").any()
+    return DEFAULTS * lacks_tuning(rows, among) + STALE_TUNING * int(is_stale)
 
 
-class TuningSigns:
-    """Where a table's parameters come from several sources, each but the commonest gets a sign such as †."""
-
-    def __init__(self, rows: pd.DataFrame) -> None:
-        counts = finished(rows).params_source.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        self._sources: list[str] = list(counts.index)
-        self._signs = {
-            source: _SIGNS[place % len(_SIGNS)] * (1 + place // len(_SIGNS))
-            for place, source in enumerate(self._sources[1:])
-        }
-
-    def of(self, rows: pd.DataFrame) -> str:
-        used = set(finished(rows).params_source)
-        return ",".join(sign for source, sign in self._signs.items() if source in used)
-
-    @property
-    def legend(self) -> str:
-        """To follow a caption; empty if all were tuned alike."""
-        if not self._signs:
-            return ""
-        signed = "; ".join(f"{sign} {source}" for source, sign in self._signs.items())
-        return f" Parameters: {self._sources[0]}, except {signed}."
+def legend_of(body: Collection[Sequence[Cell]], rows: pd.DataFrame) -> str:
+    """To follow a caption. It explains the marks and signs that these cells have, which mean the same everywhere."""
+    numbers = [cell for row in body for cell in row if isinstance(cell, Number) and not cell.is_missing]
+    texts = [f"Bold is the best; underlined is tied with it, by {paired_text(rows)}."] * any(map(mark_of, numbers))
+    if any(number.is_upper_bound for number in numbers):
+        texts.append("≤ did not meet the full attack through its own network: it may fall further, and is not ranked.")
+    texts += [f"{sign} {text}" for sign, text in _LEGEND.items() if any(sign in number.signs for number in numbers)]
+    return "".join(f" {text}" for text in texts)

@@ -16,6 +16,7 @@ def add_transfers(section: Section, study: StudyResults) -> None:
         unranked = listing(transfers.variant[~transfers.variant.isin(own.variant[own.own_attack != ""])])
         caption = f"Test {metric_of(own)} (%) on {place}, with the attacks on other models too: {spread_text(own)}."
         table = attack_table(f"{study.name}-{place}-transfers", caption, own)
-        section.blocks.append(dataclasses.replace(table, folded=not unranked, headline=bool(unranked)))
+        section.blocks.append(dataclasses.replace(table, folded=True))
         if unranked:
+            section.headline = [table]
             section.warnings.append(f"On {place}, {unranked} met only attacks on other models, and so has no rank.")
