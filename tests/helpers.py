@@ -77,13 +77,13 @@ def relative_error(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
-def latex_faults(out):
+def latex_faults(out, columns="onecolumn"):
     """Errors and overfull boxes, when a plain article inputs every table."""
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex with booktabs")
     tables = "".join(f"\\input{{{path}}}\\clearpage\n" for path in sorted(Path(out, "tables").glob("*.tex")))
     Path("paper.tex").write_text(
-        f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
+        f"\\documentclass[{columns}]{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
     )
     log = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, errors="replace")
     return re.findall(r"^(?:!|Overfull|.*Float too large|.*multiply defined).*", log.stdout, re.MULTILINE) or (

@@ -124,7 +124,8 @@ def _seed_counts_text(counts: pd.Series) -> str:
 def spread_text(rows: pd.DataFrame) -> str:
     if (splits := rows.split.nunique()) > 1:
         return f"mean ± standard deviation across {splits} splits, each with {seeds_text(rows)}"
-    return f"mean ± standard deviation over {seeds_text(rows)}"
+    seeds = seeds_text(rows)
+    return seeds if seeds == counted(1, "seed") else f"mean ± standard deviation over {seeds}"
 
 
 def bands_text(rows: pd.DataFrame) -> str:

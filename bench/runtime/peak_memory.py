@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import Any
 
 import psutil
-import torch
 
 from bench.store.outcomes import FitResult
 
@@ -20,7 +19,7 @@ _PAUSE_SECONDS = 0.01
 def with_peak_memory(load: Callable[[], object], fit: Callable[..., FitResult], *args: Any) -> FitResult:
     with suppress(Exception, SystemExit):  # its imports do not count, and the fit reports their errors
         load()
-    _warm_up()
+    importlib.import_module("sklearn.metrics")  # nor does that of the scoring
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)  # or the fit would reuse, unseen, what earlier ones freed
     process, is_over = psutil.Process(), threading.Event()
@@ -39,12 +38,6 @@ def with_peak_memory(load: Callable[[], object], fit: Callable[..., FitResult], 
         is_over.set()
         watcher.join()
     return dataclasses.replace(result, peak_bytes=max(peak, _private_bytes(process)) - start)
-
-
-def _warm_up() -> None:
-    """The imports that scoring and torch's optimisers make on first use."""
-    importlib.import_module("sklearn.metrics")
-    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
 
 
 def _private_bytes(process: psutil.Process) -> int:

@@ -153,7 +153,7 @@ class Recorder:
             others = any(fit.variant.search for fit in fits if fit.job.graph is graph)
             verdict = " The others are tuned, so a lead or a deficit against them is no verdict." if others else ""
             self._session.messages.say(
-                f"On {graph.name}, {', '.join(models)}: defaults wherever no values were tuned.{verdict} "
+                f"On {graph.name}, defaults stand in for tuned values of {', '.join(models)}.{verdict} "
                 f"To tune as the built-in models were: {self._tune_command(graph, list(models.values()))}"
             )
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench.analysis.robustness import best_edge_free, lost_leads, picks, rauc, variance_components, worst_case
+from bench.analysis.robustness import best_edge_free, picks, rauc, variance_components, worst_case
 from bench.core.terms import PICKING_SEED
 
 
@@ -29,23 +29,15 @@ def test_variance_between_splits_is_told_from_variance_between_seeds():
     assert variance_components(rows) == pytest.approx((0.01, 0.02), rel=0.06)
 
 
-def test_only_a_lead_that_disappears_is_flagged():
-    transfer, worst = (
-        pd.Series({"gamer": 0.79, "sound": 0.76, "gcn": 0.5}),
-        pd.Series({"gamer": 0.62, "sound": 0.73, "gcn": 0.45}),
-    )
-    assert lost_leads(transfer, worst) == {"gamer": ["sound"]}
-
-
 def test_one_seed_picks_the_worst_graph_and_fresh_ones_score_it():
     rows = [("a", PICKING_SEED, 0.5), ("b", PICKING_SEED, 0.6), ("a", 0, 0.61), ("b", 0, 0.6)]
     rows = pd.DataFrame(rows, columns=["attack", "seed", "test_accuracy"]).eval("score = test_accuracy")
     rows = rows.assign(dataset="g", variant="m", split="0", stage="poisoning", rate=0.1, threat_model="")
     assert picks(rows).attack.tolist() == ["a"]
-    assert worst_case(rows[:3])[["attack", "test_accuracy", "picking_low"]].values.tolist() == [["a", 0.61, 0.5]]
+    assert worst_case(rows[:3])[["attack", "test_accuracy"]].values.tolist() == [["a", 0.61]]
     assert worst_case(rows)[["attack", "test_accuracy"]].values.tolist() == [["b", 0.6]]
 
 
-def test_the_edge_free_baseline_is_chosen_on_validation():
-    rows = pd.DataFrame({"variant": list("abc"), "val_accuracy": [0.6, 0.7, 0.9], "test_accuracy": [0.8, 0.5, 0.9]})
-    assert best_edge_free(rows, ["a", "b"]) == "b" and best_edge_free(rows, []) is None
+def test_a_defense_must_beat_the_edge_free_baseline_that_is_best_on_the_test_nodes():
+    rows = pd.DataFrame({"variant": list("abc"), "val_accuracy": [0.6, 0.7, 0.9], "score": [0.8, 0.5, 0.9]})
+    assert best_edge_free(rows, ["a", "b"]) == "a" and best_edge_free(rows, []) is None

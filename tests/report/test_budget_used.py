@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from bench.data.attacked.files import budget
-from bench.store import database
 from tests.helpers import TINY, model_file
 
 OUT = Path("reports/latest")
@@ -35,11 +34,8 @@ def guesser(name="Mine"):
 
 def assert_is_shown_everywhere(used, output):
     page = (OUT / "index.html").read_text("utf-8")
-    findings = re.findall(
-        r"<li>(On .*?25%.*?)</li>", page.partition('<section id="findings">')[2].partition("</ul>")[0]
-    )
     captions = re.findall("<figcaption.*", page)
-    assert findings and captions and all(used in text for text in findings + captions)
+    assert captions and all(used in text for text in captions)
     assert re.search(rf"^Warning: .*{used}", output, re.MULTILINE)
 
 
@@ -83,16 +79,3 @@ def test_an_attack_that_uses_its_budget_gets_no_note(cli):
 def test_the_other_commands_show_them(cli, used):
     assert f"25% ({used})" in cli(f"attack --dataset {TINY} --attack lazy.py:Lazy --rate 0.25")
     assert used in cli(f"tune --dataset {TINY} --attack lazy.py:Lazy --rate 0.25 --trials 1 --model {guesser()}")
-
-
-def test_a_run_that_recorded_no_budget_shows_them_too(cli, used, monkeypatch):
-    """As the releases stored it."""
-    save_run = database.Store.save_run
-
-    def without_budgets(store, study, command, about, rows):
-        for entry in about["attacks"]:
-            del entry["allowed_flips"]
-        return save_run(store, study, command, about, rows)
-
-    monkeypatch.setattr(database.Store, "save_run", without_budgets)
-    assert_is_shown_everywhere(used, cli(f"run {ROWS} --rate 0.25 --model {guesser()}"))

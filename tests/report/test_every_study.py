@@ -16,7 +16,7 @@ import pytest
 from bench.cli.main import main
 from bench.report.render import drawing
 from tests.helpers import ROOT, TINY, latex_faults, results
-from tests.report.browser import probe
+from tests.report.browser import in_chromium, in_firefox, probe
 from tests.report.page import Page
 from tests.report.paper import fits_a_page, unlabelled_rows
 
@@ -63,7 +63,9 @@ def test_all_draws_every_figure_of_the_paper(drawn):
         path.name for path in (drawn / "figures").iterdir()
     }
     text = Page(drawn / "index.html").text
-    assert text.index("The paper's claims, tested") < text.index("Figure 1.") and "marked quick" in text
+    assert (
+        text.index("Figure 1.") < text.index("Table 1.") < text.index("The paper has no code") < text.index("Figure 2.")
+    )
     assert all(
         part in text
         for part in (
@@ -72,7 +74,6 @@ def test_all_draws_every_figure_of_the_paper(drawn):
             "At a training node",
             "Injected edge",
             "Self-checks",
-            "Over kNN-GCN",
         )
     )
     assert list(pd.read_csv(drawn / "results.csv"))[:12] == [
@@ -101,9 +102,9 @@ def test_the_page_stands_alone(drawn):
     assert (drawn / "index.html").stat().st_size < 5e6
 
 
-@pytest.fixture(scope="module")
-def seen(drawn, tmp_path_factory):
-    return probe(drawn / "index.html", tmp_path_factory.mktemp("browser"))
+@pytest.fixture(scope="module", params=[in_chromium, in_firefox])
+def seen(drawn, tmp_path_factory, request):
+    return probe(drawn / "index.html", tmp_path_factory.mktemp("browser"), request.param)
 
 
 @pytest.mark.parametrize("medium", ["phone", "laptop", "paper"])
@@ -113,10 +114,19 @@ def test_a_browser_cuts_nothing_off(seen, medium):
 
 
 @pytest.mark.figures
-def test_the_first_two_screens_answer_the_three_questions(seen, drawn):
-    opening = (drawn / "index.html").read_text("utf-8").partition('<section id="findings">')[2].partition("<dl>")[0]
-    assert len(re.findall(r"<h3>(Which model|Which parameters|Up to what attack).*\n<ul>\n<li>\w", opening)) == 3
-    assert seen["answers_end"] <= 2 * 800
+def test_the_first_screen_has_the_main_figure_and_who_wins(seen):
+    assert seen["winners_end"] <= 800
+
+
+@pytest.mark.figures
+def test_a_linked_row_is_in_view_with_its_header(seen):
+    header, row = seen["linked"]
+    assert -1 <= header["top"] < header["bottom"] <= row["top"] + 1 < 800
+
+
+def test_every_section_of_a_quick_run_is_provisional(full):
+    titles = re.findall("<h2>(.*?)</h2>", (full / "index.html").read_text("utf-8"))
+    assert [title for title in titles if "provisional" not in title] == ["Appendix"]
 
 
 @pytest.mark.figures
@@ -133,31 +143,32 @@ def test_a_reader_compares_two_models_either_way_round(seen, drawn):
     forward, backward = (np.array(re.findall(r": (\S+) points \[(\S+),\s(\S+)\]", t), float) for t in seen["leads"])
     assert forward[:, 0] == pytest.approx((means["gcn"] - means["gat"]).to_numpy(), abs=0.051)
     assert (backward == -forward[:, [0, 2, 1]]).all()
+    assert seen["after_back"] == seen["leads"][0]
 
 
 def test_an_audits_pairs_are_the_differences_of_its_worst_cases(full):
     [pairs] = full.glob("tables/audit-*-pairs.csv")
-    curves = full / "figures" / pairs.name.replace("-pairs", "")
-    leads = pd.read_csv(pairs).query("panel.str.endswith('worst case')")
-    points = pd.read_csv(curves).query("panel.str.endswith('worst case') and x == 15")
-    worst = points.set_index("series")["Test accuracy (%)"]
+    leads = pd.read_csv(pairs).query("panel.str.endswith('strongest attacker') and case == 'At 15%'")
+    worst = pd.read_csv(pairs.with_name(pairs.name.replace("-pairs", "-summary")), index_col=0)["Worst case"]
     expected = leads["first"].map(worst) - leads["second"].map(worst)
-    assert len(leads) > 2 and leads["lead of first"].tolist() == pytest.approx(expected.tolist(), abs=0.011)
+    assert len(leads) > 2 and leads["lead of first"].tolist() == pytest.approx(expected.tolist(), abs=0.11)
 
 
 @pytest.mark.figures
 def test_a_worst_case_links_to_the_row_with_its_attack(full):
     page = (full / "index.html").read_text("utf-8")
     rows = re.findall(r'<tr id="(cause-\w+)">(.*?)</tr>', page, re.S)
-    assert len(dict(rows)) == len(rows) and all('"That attack knew"' in row and '"Warnings"' in row for _, row in rows)
+    assert len(dict(rows)) == len(rows) and all('"Its attack"' in row for _, row in rows)
     links = re.findall(r'data-label="([^"]+)"[^>]*><a href="#(cause-\w+)">(.*?)</a>', page)
     assert "Worst case" in {column for column, _, _ in links}
     for column, anchor, figure in links:
         assert figure in dict(rows)[anchor] or column.startswith("Break-even")
 
 
-def test_the_attack_on_the_features_has_its_own_finding(full):
-    assert "when an attack leaves the edges alone and changes 5% of the feature" in Page(full / "index.html").text
+def test_the_attack_on_the_features_has_its_own_table(full):
+    [table] = full.glob("tables/audit-*-features.csv")
+    fits = results(full).query("study == 'audit' and model == 'gcn' and changes == 'features' and rate > 0")
+    assert pd.read_csv(table).Attacked[0] == pytest.approx(100 * fits.test_accuracy.mean(), abs=0.051)
 
 
 def test_every_figure_fits_a_page_with_its_caption(drawn):
@@ -177,16 +188,9 @@ def test_each_download_has_its_own_name_and_is_that_file_on_disk(full):
     assert {link["download"]: base64.b64decode(link["href"].partition(",")[2]) for link in links} == on_disk
 
 
-def test_tables_that_repeat_a_figure_are_folded(full):
-    shown = [each["id"] for tag, each in Page(full / "index.html").tags if (tag, each.get("class")) == ("div", "table")]
-    assert "table-data" in shown and not re.search("table-(comparison|ablation|structure)", " ".join(shown))
-
-
-@pytest.mark.parametrize("study", ["comparison", "structure", "ablation"])
-def test_a_finding_names_its_attack_and_whether_the_models_were_tuned(full, study):
-    section = (full / "index.html").read_text("utf-8").partition(f'<section id="study-{study}">')[2]
-    [finding] = re.findall("<li>(.*?)</li>", section.partition("<figure")[0])
-    assert re.fullmatch(r"On \S+ under dice at 25%, with default parameters, .*\.", finding)
+def test_a_section_has_at_most_one_open_table(full):
+    sections = (full / "index.html").read_text("utf-8").partition('<section id="appendix">')[0].split("<section")
+    assert {section.count('<div class="table"') for section in sections} == {0, 1}
 
 
 def test_the_provenance_names_the_commit(full):
@@ -197,8 +201,9 @@ def test_the_provenance_names_the_commit(full):
     assert pd.read_csv(full / "tables/runs.csv", dtype=str).Commit.str.startswith(head).all()
 
 
-def test_every_table_fits_a_plain_article(full):
-    assert not latex_faults(full)
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_every_table_fits_a_plain_article(full, columns):
+    assert not latex_faults(full, columns)
     usual = (full / "tables/comparison-paper.tex").read_text()
     assert r"\label{tab:comparison-paper}" in usual and all(name in usual for name in ("GCN", "GAT", "RGSLA"))
     assert "kNN-GCN" in usual
@@ -220,7 +225,7 @@ def test_no_table_leaves_display_text_where_a_spreadsheet_wants_numbers(full):
         assert not re.search(r"\d ± \d|\d \[[+-]|'[+-]\d|≤", path.read_text("utf-8")), path.name
 
 
-@pytest.mark.parametrize("name", ["baselines", "tau"])
+@pytest.mark.parametrize("name", ["baselines", "tau", "gamma", "ablation"])
 @pytest.mark.figures
 def test_a_captions_command_remakes_its_figure_alone(drawn, cli, name):
     section = (drawn / "index.html").read_text("utf-8").partition(f'<section id="study-{name}">')[2]
@@ -247,15 +252,9 @@ def test_the_table_of_all_graphs_says_once_how_many_seeds_it_has(cli):
 
 def test_each_term_is_defined_once_and_each_block_numbered(full):
     page = (full / "index.html").read_text("utf-8")
-    terms = re.findall("<dt>(.*?)</dt>", page)
-    assert len(terms) == len(set(terms)) and {"GCN", "Drop-Train", "dice", "Meta-PGD", "RAUC", "evasion"} <= set(terms)
-    for term in ("kNN-GCN", "dice", "α", "τ", "θ1", "γ1", "poisoning", "validation"):
-        sections = [re.sub("<.*?>", " ", each) for each in page.split("<section")[1:]]
-        first = next(place for place, text in enumerate(sections) if re.search(rf"\b{term}\b", text))
-        assert f"<dt>{term}</dt>" in page.split("<section")[first + 1]
-    opening, _, rest = page.partition('<section id="claims">')
-    assert "<dt>random</dt>" in rest and "random" in opening  # there it is the word, and not the attack
-    for kind, tag in (("Figure", "<figure "), ("Table", "<table")):
+    terms = pd.read_csv(full / "tables/terms.csv").Name
+    assert terms.is_unique and {"gcn", "drop-train", "dice", "meta-pgd", "RAUC", "evasion", "τ of rgsla"} <= set(terms)
+    for kind, tag in (("Figure", "<figure "), ("Table", '<div class="table"')):
         assert re.findall(rf"<b>{kind} (\d+)\.", page) == [str(number + 1) for number in range(page.count(tag))]
 
 

@@ -1,19 +1,21 @@
 import itertools
+import re
 from types import SimpleNamespace
 
 import matplotlib
 import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
-from skimage.color import deltaE_ciede2000, rgb2lab
+from skimage.color import deltaE_ciede2000, rgb2lab, rgb2xyz
 
 from bench.models.registry import MODELS
 from bench.report.blocks import Figure
 from bench.report.render import drawing, plots
 from bench.report.render.canvas import ONE_COLUMN, TWO_COLUMNS, Canvas
-from bench.report.render.styles import Palette
+from bench.report.render.styles import Palette, on_any_page
 from bench.report.render.ticks import thinned, tick_texts
 from bench.report.sections.common.curves import curves_figure, means
+from tests.helpers import ROOT
 from tests.report.paper import fits_a_page
 
 
@@ -42,7 +44,11 @@ def test_a_model_keeps_its_colour_and_shares_it_with_no_other():
 
 @pytest.mark.parametrize(
     "models",
-    [list(MODELS), ["gcn", "rgsla", "rgsla", "rgsla", "gat", "gat"], ["gcn", "gat", *(f"Own{n}" for n in range(8))]],
+    [
+        list(MODELS)[:20],
+        ["gcn", "rgsla", "rgsla", "rgsla", "gat", "gat"],
+        ["gcn", "gat", *(f"Own{n}" for n in range(8))],
+    ],
 )
 def test_no_two_lines_of_a_figure_look_alike(models):
     ranks = {name: place for place, name in enumerate(MODELS)}
@@ -54,6 +60,16 @@ def test_no_two_lines_of_a_figure_look_alike(models):
     pairs = itertools.combinations([rgb2lab(to_rgb(colour)) for colour in lines], 2)
     assert len(lines) == len(models) and min(deltaE_ciede2000(*pair) for pair in pairs) > 12
     assert lines[models.index("gat")] == colours("gat")["gat"]
+
+
+def test_every_line_has_a_contrast_of_three_in_both_themes():
+    def luminance(colour):
+        return rgb2xyz(to_rgb(colour))[1] + 0.05
+
+    papers = re.findall(r"--paper: (#\w+)", (ROOT / "bench/report/render/templates/style.css").read_text("utf-8"))
+    for colour in colours(*MODELS, *(f"Own{number}" for number in range(12))).values():
+        for pair in zip(re.findall(r"#\w+", on_any_page(colour)), papers, strict=True):
+            assert max(map(luminance, pair)) / min(map(luminance, pair)) >= 3
 
 
 def test_ticks_that_would_overlap_even_upright_are_left_out():

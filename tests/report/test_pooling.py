@@ -19,7 +19,7 @@ def table(name):
 
 
 @pytest.mark.slow
-def test_splits_make_one_table_and_one_finding(cli, graph):
+def test_splits_make_one_table(cli, graph):
     np.savez("g.npz", edges=np.array(graph.adjacency.nonzero()), x=graph.features.toarray(), y=graph.labels)
     run = "run --dataset g.npz --attack dice --rate 0,0.1 --set epochs=20"
     printed = cli(f"{run} --model gcn,mlp --split 0,1,2 --seeds 2")
@@ -31,7 +31,7 @@ def test_splits_make_one_table_and_one_finding(cli, graph):
     assert (lead.low, lead.high) == pytest.approx(
         tuple(stats.ttest_rel(means["gcn"], means["mlp"]).confidence_interval()), abs=0.006
     )
-    assert printed.count("On g under dice at 10%") == 1 and "across 3 splits" in printed
+    assert printed.count("on g by perturbation rate") == 1 and "across 3 splits" in printed
 
     cli(f"{run} --model gat --split 0 --seeds 1")
     assert "(1 of 3 splits)" in table("custom-g.csv")["10% note"]["gat (epochs=20)"]
@@ -47,7 +47,7 @@ def test_all_of_a_files_splits_can_be_used_but_unlike_ones_are_not_pooled(cli, g
         assert [s.test.tolist() for s in find_splits(own, [given_])] == [np.flatnonzero(r == 2).tolist() for r in roles]
     assert find_split(own, "own-2").digest == find_splits(own, ["ALL"])[2].digest
     printed = cli("run --dataset g.npz --model mlp --rate 0 --split all,0 --seeds 1 --set epochs=2")
-    assert "across 4 splits" in printed and "On g (split 0) without an attack" in printed
+    assert "across 4 splits" in printed and len(list(Path("reports/latest/tables").glob("custom-g*split*0.csv"))) == 1
     assert "no splits of its own" in cli(f"run --dataset {TINY} --split all", status=2)
 
 

@@ -23,7 +23,7 @@ NAMES = ["<b>x</b>", "a_b&c%", "$x", "$x^$", "=1+1", "../x", "_[x]\\{", "β≥é
 @pytest.mark.slow
 def test_a_growing_report_makes_each_section_once_and_equals_a_fresh_one(cli, monkeypatch):
     made, section = [], build._section
-    monkeypatch.setattr(build, "_section", lambda study, palette: made.append(study.name) or section(study, palette))
+    monkeypatch.setattr(build, "_section", lambda study, *rest: made.append(study.name) or section(study, *rest))
     cli(f"run --study tau,ablation --quick --dataset {TINY} --attack dice --set rounds=1,gcn_steps=1")
     assert made == ["tau", "ablation"]
     grown = Path("reports/latest/index.html").read_bytes()
@@ -36,15 +36,14 @@ def remake_commands():
     return [list(map(html.unescape, re.findall("<code>python -m bench (.*?)</code>", text))) for text in captions]
 
 
-def test_a_captions_command_has_the_options_however_they_were_typed(cli):
+def test_a_captions_command_repeats_a_users_study_although_its_file_is_gone(cli):
     Path("my study.toml").write_text('models = ["mlp"]')
-    Path("other.toml").write_text('models = ["gcn"]')
-    options = f"--dataset={TINY} --rate=0 --seeds 1 --set=gcn.epochs=1,mlp.epochs=2 --export --study other.toml"
-    cli(f"run {options} --study", "my study.toml")
-    assert remake_commands() == [
-        [f"run --study other.toml --rate 0 --seeds 1 --set gcn.epochs=1 --dataset {TINY}"],
-        [f"run --study 'my study.toml' --rate 0 --seeds 1 --set mlp.epochs=2 --dataset {TINY}"],
-    ]
+    cli(f"run --dataset={TINY} --rate=0 --seeds 1 --set=mlp.epochs=2 --export --study", "my study.toml")
+    Path("my study.toml").unlink()
+    [[command]] = remake_commands()
+    cli(f"{command} --out again")
+    compared = ["dataset", "params", "seed", "test_accuracy"]
+    assert results("again")[compared].equals(results()[compared])
 
 
 def test_a_repeat_with_other_words_for_the_same_request_reuses_its_run(cli):
@@ -54,15 +53,11 @@ def test_a_repeat_with_other_words_for_the_same_request_reuses_its_run(cli):
     assert query("reports/latest/results.db", "SELECT id FROM runs") == [(1,)]
 
 
-def test_a_small_run_has_no_empty_sections(cli):
+def test_a_report_on_other_models_has_no_empty_section_and_does_not_mention_rgsla(cli):
     cli(f"run --dataset {TINY} --model gcn --rate 0 --seeds 1")
-    assert [about["id"] for tag, about in Page("reports/latest/index.html").tags if tag == "section"] == [
-        "findings",
-        "study-custom",
-        "data",
-        "protocol",
-        "provenance",
-    ]
+    page = Page("reports/latest/index.html")
+    assert [about["id"] for tag, about in page.tags if tag == "section"] == ["study-custom", "appendix"]
+    assert not re.search("rgsla(?!-bench)|the paper", page.text, re.IGNORECASE)
 
 
 def test_one_model_under_several_attacks_makes_one_table(cli):
@@ -93,15 +88,17 @@ def test_a_caption_joins_the_commands_that_its_figure_needs(cli):
 
 @pytest.mark.slow
 @pytest.mark.figures
-def test_labels_are_mathematics_on_request_only(cli):
+def test_labels_are_mathematics_on_request_and_stay_so(cli):
     cli(f"run --dataset {TINY} --model gcn,mlp --rate 0 --seeds 1")
     table = Path("reports/latest/tables/custom-paper.tex")
     cli("report --relabel", r"gcn=Ours, $\beta_1$")
-    assert r"\$\textbackslash{}beta" in table.read_text().replace(r"\hskip0pt{}", "")
+    assert r"\$\textbackslash{}beta" in table.read_text().replace(r"\allowbreak{}", "")
     as_text = Path("reports/latest/figures/custom.pdf").read_bytes()
     cli("report --math")
     assert r"Ours, $\beta_1$" in table.read_text() and not latex_faults("reports/latest")
     assert Path("reports/latest/figures/custom.pdf").read_bytes() != as_text
+    cli(f"run --dataset {TINY} --model gcn,mlp --rate 0 --seeds 2")
+    assert r"Ours, $\beta_1$" in table.read_text()
     assert "--math cannot set" in cli("report --math --relabel", "gcn=$x^$", status=2)
 
 
@@ -117,7 +114,7 @@ def test_users_names_stay_text_everywhere(graph, tmp_path):
     choices, out = Overrides(graphs, models, ["random"], rates=[0.1], seeds=1), tmp_path / "deep" / "out"
     workflow.run_studies(apply_overrides([custom_study(choices)], choices), Setup(out, jobs=0, export=True))
     page = Page(out / "index.html")
-    assert all(f"On {name} under" in page.text for name in NAMES)
+    assert all(f" on {name} by " in page.text for name in NAMES)
     assert "<b>x" not in (out / "index.html").read_text("utf-8")
     as_cells = {"'=1+1" if name == "=1+1" else name for name in NAMES}
     assert set(results(out).dataset) == set(results(out).model) == as_cells

@@ -12,6 +12,7 @@ from bench.report.blocks import Table
 from bench.report.cells import BEST, Number, count_cell, effect_cell, percent_cell
 from bench.report.render.latex import latex_table
 from bench.report.render.spreadsheet import spreadsheet
+from bench.report.render.tex_text import escape
 from tests.helpers import latex_faults
 from tests.report.paper import unlabelled_rows
 
@@ -84,7 +85,7 @@ def test_any_table_fits_and_loses_no_cell(seed):
         latex = latex_table(
             Table("", text(400), list(columns), list(zip(*columns.values(), strict=True))), f"t{number}"
         )
-        assert all(str(cell).replace(" ± ", r"\,$\pm$\,") in latex for cells in scores.values() for cell in cells)
+        assert all(escape(str(cell)) in latex for cells in scores.values() for cell in cells)
         assert not unlabelled_rows(latex)
         Path(f"tables/{number}.tex").write_text(latex, "utf-8")
     assert not latex_faults(".")
@@ -96,3 +97,14 @@ def test_every_part_of_a_cut_table_tells_its_rows_apart(labels, first_cells):
     rows = [[*each[:labels], *[Number(77.7, sd=1.1)] * 12] for each in names]
     latex = latex_table(Table("t", "", [f"c{place}" for place in range(labels + 12)], rows, grouped_by=1), "t")
     assert latex.count(f"\\midrule\n{first_cells}") > 1 and "continued" in latex and not unlabelled_rows(latex)
+
+
+def test_the_main_table_of_six_models_is_one_tabular_that_fills_its_width():
+    header = ["Data set", "Rate", "GCN", "GAT", "RGSLA", "MLP", "kNN-GCN", "Feature-Kernel"]
+    rows = [["Citeseer", percent_cell(0.25), *[Number(77.7, sd=10.1, mark=BEST)] * 6]]
+    latex = latex_table(Table("t", "", header, rows, grouped_by=1), "t")
+    assert latex.count(r"\begin{tabular*}{\linewidth}") == latex.count(r"\toprule") == 1
+
+
+def test_words_stay_whole_and_fractions_are_set():
+    assert escape("Perturbation ½") == r"Perturbation $\frac{1}{2}$"

@@ -1,7 +1,6 @@
 import pandas as pd
 import pytest
 
-from bench.report.sections.common.conditions import conditions_text
 from bench.report.wording import params_text, seeds_text
 
 
@@ -30,20 +29,3 @@ def test_a_caption_names_the_variants_that_have_fewer_seeds(of_a, of_b, text):
         for seed in range(count)
     ]
     assert seeds_text(pd.DataFrame(fits).assign(dataset="g", attack="dice", split="0", point="{}", status="ok")) == text
-
-
-@pytest.mark.parametrize(
-    "changes, text",
-    [
-        ({}, "On g under dice at 25%, with default parameters"),
-        ({"rate": 0, "params_source": "shipped"}, "On g without an attack, with tuned parameters"),
-        ({"panel": "g, split 1", "stage": "evasion"}, "On g (split 1) under dice at 25% (evasion), with default"),
-        ({"threat_model": "inductive"}, "On g under dice at 25% [inductive], with"),
-        ({"threat_model": "inductive", "attack": "dice [inductive]"}, "On g under dice [inductive] at 25%, with"),
-    ],
-)
-def test_a_finding_opens_with_its_conditions(changes, text):
-    row = {"dataset": "g", "panel": "g", "split": "1", "variant": "a", "params_source": "default", "status": "ok"}
-    row |= {"attack": "dice", "rate": 0.25, "budget": float("nan"), "changes": "edges", "stage": "poisoning"}
-    row |= {"threat_model": "", "flips": 9, "allowed_flips": 9}
-    assert conditions_text(pd.DataFrame([row | changes])).startswith(text)

@@ -91,20 +91,22 @@ def _winners_table(study: StudyResults, rows: pd.DataFrame) -> Table | None:
         second = leader({label: own for label, own in groups.items() if label != first})
         marks = {list(groups)[place]: mark for place, mark in ranked(list(groups.values())).items()}
         untuned = listing(label for label, own in groups.items() if lacks_tuning(own, top))
-        verdict = f"{first} wins" if marks.get(first) == BEST else "no verdict"
+        verdict = "wins" if marks.get(first) == BEST else "has no verdict"
         if tied := listing(label for label, mark in marks.items() if mark == TIED):
-            verdict = f"tied with {tied}"
+            verdict = f"ties with {tied}"
         verdict += f"; not ranked, as not tuned: {untuned}" if untuned else ""
-        verdict += " (provisional)" * study["quick"]
         lead = compare(groups[first], groups[second])
         if any(lacks_tuning(groups[label], top) for label in (first, second)):
             lead = lead and Effect(lead.value)
         scores = [cell for label in (first, second) for cell in (str(label), score_cell(groups[label], among=top))]
-        body.append([str(panel), amount_cell(top), *scores, effect_cell(lead), verdict, replicates_text(top)])
+        body.append([str(panel), amount_cell(top), *scores, effect_cell(lead), verdict])
     if not body:
         return None
-    header = ["Data set", "Attack", "First", "Its score", "Second", "Its score ", "Lead", "Verdict", "Over"]
-    caption = f"Who wins under the largest attack: test {metric_of(rows)} (%), and the lead with {paired_text(rows)}."
+    header = ["Data set", "Attack", "First", "Score", "Second", "Score ", "Lead", "The first"]
+    caption = (
+        f"{'Provisional: who' if study['quick'] else 'Who'} wins under the largest attack, over "
+        f"{replicates_text(rows)}: test {metric_of(rows)} (%), and the lead with {paired_text(rows)}."
+    )
     return Table(f"{study.name}-winners", caption, header, body, legend=legend_of(body, rows))
 
 

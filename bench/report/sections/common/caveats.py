@@ -73,7 +73,9 @@ def _on_the_scores(study: StudyResults, dataset: str, done: pd.DataFrame) -> Ite
             yield from (f"{label} {_IGNORES_EDGES[stage]}" for stage in stages_that_ignore_edges(own))
     if keepers := listing(label for label in keeping_clean_graph(study, dataset) if label in set(done.variant)):
         yield f"evasion flatters {keepers}: what a model computed from the clean edges in training stays in use"
-    fresh = done[done.seed != PICKING_SEED].sort_values("rate", kind="stable")
+    variants = study.merged("variants")
+    baselines = [label for label, about in variants.items() if about["edge_free"] and not about["own_code"]]
+    fresh = done[(done.seed != PICKING_SEED) & ~done.variant.isin(baselines)].sort_values("rate", kind="stable")
     weak = no_better_than_majority(fresh.assign(amount=amounts(fresh)), majority_shares(study, dataset))
     if names := "; ".join(f"{label} at {listing(own)}" for label, own in weak.groupby("variant", sort=False).amount):
         yield f"{guess_text(study, dataset)}. These models beat that by less than a point, or not at all: {names}"

@@ -24,7 +24,8 @@ def contenders(rows: pd.DataFrame) -> pd.DataFrame:
 
 def lacks_tuning(rows: pd.DataFrame, among: pd.DataFrame) -> bool:
     """Whether these fits have defaults that could have been tuned, while some of the others are tuned."""
-    return "is_untuned" in rows and rows.is_untuned.any() and (finished(among).params_source != "default").any()
+    is_untuned = "is_untuned" in rows and rows.is_untuned.any()
+    return bool(is_untuned and (finished(among).params_source != "default").any())
 
 
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
