@@ -146,7 +146,7 @@ def test_any_run_says_whom_evasion_cannot_reach_or_flatters(cli):
     assert all("evasion flatters" in path.read_text() for path in Path("reports/latest/tables").glob("custom-*.tex"))
 
     Path("audit.toml").write_text('kind = "audit"\nmodels = ["gcn"]')
-    assert "* marks the evasion" in cli(f"run --study audit.toml {line}")
+    assert "* keeps a copy" in cli(f"run --study audit.toml {line}")
     [path] = Path("reports/latest/tables").glob("*summary*.csv")
     table = pd.read_csv(path).fillna("")
     assert [label.split()[0] for label in table.Model[table["Worst evasion note"].str.endswith("*")]] == ["stable"]

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bench
@@ -44,15 +45,10 @@ def planned(study):
         return SimpleNamespace(cells=cells, graphs=graphs, fit_jobs=fit_jobs, attack_jobs=attack_jobs)
 
 
-def skip_if_stale(dataset):
-    graph = bench.load_graph(dataset)
-    if stale := shipped_audit(graph, graph.split).stale:
-        pytest.skip(f"on {dataset}, scripts/ship_audits.py has yet to renew {', '.join(stale)}")
-
-
 @pytest.mark.parametrize("dataset", PAPER_GRAPHS)
 def test_the_shipped_audit_leaves_nothing_to_do(paper_data, dataset):
-    skip_if_stale(dataset)
+    graph = bench.load_graph(dataset)
+    assert not shipped_audit(graph, graph.split).stale, "run scripts/ship_audits.py"
     [study] = apply_overrides([find_study("audit")], Overrides(datasets=[dataset], models=["mlp"]))
     audit = planned(study)
     assert {"gcn", "gat", "rgsla", "feature-first"} <= {cell.variant.label for cell in audit.cells}
@@ -106,21 +102,19 @@ def test_each_attacker_is_shipped_with_its_own_flips(small_audit):
 
 
 @pytest.mark.slow
-def test_another_model_is_poisoned_at_a_low_rate_by_the_shipped_graphs_alone(small_audit):
+def test_another_model_meets_the_same_attacks_as_the_shipped_ones(small_audit):
     study, _ = small_audit
     references = [spec.model_copy(update={"reference": True}) for spec in study.models]
     study = study.changed(models=[*references, {"model": "jaccard"}])
     audit = planned(study)
     jobs = {job.key: (job.attack.name, job.target.name, bool(job.threat_model.changes)) for job in audit.attack_jobs}
     assert Counter(jobs.values()) == {
-        ("meta-pgd", "jaccard", False): 1,
+        ("meta-pgd", "jaccard", False): 2,
         ("prbcd", "jaccard", False): 2,
         ("prbcd", "jaccard", True): 1,
     }
     assert {job.model.name for job in audit.fit_jobs} == {"jaccard"}
     assert any(job.attacked.attack.startswith("meta-pgd-gcn") and job.attacked.rate == 0.05 for job in audit.fit_jobs)
-    [asked] = apply_overrides([study], Overrides(rates=[0, 0.05]))
-    assert ("meta-pgd", "jaccard") in {(job.attack.name, job.target.name) for job in planned(asked).attack_jobs}
 
 
 @pytest.mark.slow
@@ -144,42 +138,55 @@ def test_renewing_remakes_only_what_a_new_version_made_stale(small_audit, monkey
 
 
 @pytest.mark.slow
-def test_an_interrupted_renewal_resumes(small_audit, monkeypatch):
+def test_a_new_version_of_an_attack_starts_from_the_shipped_flips_and_resumes(small_audit, monkeypatch):
     study, path = small_audit
-    monkeypatch.setattr(ATTACKS["dice"], "version", 99)
+
+    def versions():
+        return {
+            entry["attack_version"] for entry in json.loads(path.read_text())["flips"] if entry["attack"] == "prbcd"
+        }
+
+    def worst(out):
+        run_studies([study], Setup(Path(out), jobs=0))
+        own = results(out).query("model == 'gcn' and attack == 'prbcd-gcn'")
+        return own.test_accuracy.to_numpy(), pd.read_csv(next(Path(out).glob("tables/*-summary.csv")))
+
+    monkeypatch.setattr(ATTACKS["prbcd"], "version", 99)
+    before, table = worst("before")
+    assert not ShippedAudit(path).stale and table["Worst case note"].tolist().count("at most") == 2
     with patch.object(Runner, "fit", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
         renew(study, Setup(Path("second"), jobs=0))
-    assert ShippedAudit(path).stale == ["the shipped flips of dice"]
+    assert 99 not in versions()
     with patch.object(AttackJob, "call", side_effect=AssertionError("The attack was made again.")):
         renew(study, Setup(Path("second"), jobs=0))
-    assert not ShippedAudit(path).stale
+    after, table = worst("after")
+    assert versions() == {99} and len(after) and (after <= before).all()
+    assert "at most" not in table["Worst case note"].tolist()
 
 
 @pytest.mark.slow
 def test_the_page_names_stale_entries_and_both_attackers(small_audit, monkeypatch):
-    monkeypatch.setattr(ATTACKS["dice"], "version", 99)
+    monkeypatch.setattr(MODELS["appnp"], "version", 99)
     run_studies([small_audit[0]], Setup(Path("out"), jobs=0))
     page = Path("out/index.html").read_text("utf-8")
-    assert "out of date and not used: the shipped flips of dice." in page.replace("DICE", "dice")
+    assert "out of date and not used: the shipped results of APPNP" in page
     assert "Break-even, strongest attacker" in page and "Break-even, restricted attacker" in page
 
 
 def test_a_stale_reference_is_left_out_and_named(paper_data, cli, monkeypatch):
-    skip_if_stale("polblogs")
     monkeypatch.setattr(MODELS["gat"], "version", 99)
     printed = cli("run --study audit --dataset polblogs --model mlp --dry-run")
     assert "the shipped results of gat, the shipped flips of prbcd-gat" in printed and "0 fits to do" in printed
 
 
 def test_a_new_defense_meets_the_shipped_graphs_and_nothing_else_is_trained(paper_data, cli):
-    skip_if_stale("cora")
     model = model_file("return Fit(np.zeros(task.n_nodes))")
     printed = cli(f"run --study audit --dataset cora --rate 0,5% --seeds 1 --model {model}")
     table = results()
     is_own = table.model == "Mine"
     [protocol] = re.findall(r"We evaluate [^<]*", Path("reports/latest/index.html").read_text("utf-8"))
     assert "Meta-PGD" in protocol and "meta-pgd-" not in protocol
-    assert "the most robust model is" in printed and "no attack went through them directly: Mine" in printed
+    assert re.search("^Mine .*≤", printed, re.MULTILINE) and printed.count("Warning:") <= 2
     with closing(sqlite3.connect("reports/latest/results.db")) as store:
         assert store.execute("SELECT count(*) FROM attacks").fetchone() == (1,)  # that on its features
     assert (table.key.str.startswith("shipped-") != is_own).all()

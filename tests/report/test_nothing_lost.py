@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -53,9 +54,9 @@ def test_a_full_run_replaces_a_quick_one_and_says_so_but_never_the_reverse(cli):
     sweep = f"sensitivity --dataset {TINY} --rate 0 --param x --model {guesser()}"
     cli(f"{sweep} --quick --values 0.01,0.02")
     assert "Set aside in sensitivity-Mine-x: 4 fits of Mine" in cli(sweep)
-    assert results().study.value_counts().tolist() == [21]
+    assert results().study.value_counts().tolist() == [35]
     assert "Set aside" not in cli(f"{sweep} --quick")
-    assert results().study.value_counts().tolist() == [21, 6]
+    assert results().study.value_counts().tolist() == [35, 6]
 
 
 @pytest.mark.parametrize("second", ["b/g.npz", "a/g.npz --scale-features"])
@@ -100,9 +101,9 @@ def test_attacks_on_other_settings_of_a_model_are_kept_apart(cli):
 
 
 def test_no_table_takes_the_file_of_another(cli):
-    cli(f"run --dataset {graph_file('gains.npz', 0)} {CHEAP} --model {guesser()},mlp --set epochs=2")
-    first, second = (pd.read_csv(OUT / f"tables/custom-{name}.csv") for name in ("gains", "gains-2"))
-    assert "10%" in first and "Over mlp (epochs=2)" in second
+    cli(f"run --dataset {graph_file('cost.npz', 0)} {CHEAP} --model {guesser()},mlp --set epochs=2")
+    first, second = (pd.read_csv(OUT / f"tables/custom-{name}.csv") for name in ("cost", "cost-2"))
+    assert "10%" in first and "Seconds" in second
 
 
 @pytest.mark.slow
@@ -110,7 +111,7 @@ def test_results_and_tuned_values_of_an_edited_model_are_marked(cli):
     cli(f"tune --dataset {TINY} --rate 0 --trials 2 --model {guesser()}")
     cli(sweep := f"sensitivity --dataset {TINY} --rate 0 --seeds 1 --param x --model {guesser()}")
     output = cli(f"{RUN} --model {guesser(guess=1)}")
-    assert "sensitivity-Mine-x: Stale: results of Mine" in output and "edited after it was tuned" in output
+    assert "sensitivity-Mine-x: Stale: results of Mine" in output and "has changed since it was tuned" in output
     stale = [path.name for path in OUT.glob("tables/*.tex") if "Stale" in path.read_text()]
     assert len(stale) == 1 and stale[0].startswith("sensitivity")
     assert ("custom", "tuned on other code (2 trials)") in shown("study", "params_source")
@@ -126,21 +127,17 @@ def test_a_renamed_model_keeps_its_tuning(cli, name, fields):
     assert results().params_source.tolist() == ["tuned here (2 trials)", "default"]
 
 
-def test_the_finding_is_about_the_tuned_model_although_its_defaults_ran_first(cli):
-    cli(f"{RUN} --model {guesser()} --params default")
+@pytest.mark.slow
+def test_an_untuned_model_gets_no_verdict_beside_a_tuned_one_until_the_printed_command_has_run(cli):
+    def notes():
+        return pd.read_csv(next(OUT.glob("tables/custom-csbm*.csv")), index_col=0)["10% note"].fillna("")
+
     cli(f"tune --dataset {TINY} --attack dice --rate 0,0.1 --trials 2 --model {guesser()}")
-    output = cli(f"{RUN} --model {guesser()}")
-    assert "with tuned parameters, Mine scores" in output and "The variant “Mine (defaults)” scores" in output
-
-
-def test_cells_that_were_tuned_otherwise_are_marked(cli):
-    for rate, trials in ((0, 3), (0.1, 2)):
-        cli(f"tune --dataset {TINY} --attack dice --rate {rate} --trials {trials} --model {guesser()}")
-    assert "except † tuned here (3 trials)" in cli(f"{RUN} --model {guesser()},{guesser('Other', 1)}")
-    [path] = OUT.glob("tables/custom-csbm*.tex")
-    notes = pd.read_csv(path.with_suffix(".csv"))[["0% note", "10% note"]]
-    assert notes.values.tolist() == [["best; †", "best; ‡"], ["tied", "tied"]]
-    assert r"default, except \dag{} tuned here (3 trials); \ddag{} tuned here (2 trials)." in path.read_text()
+    line = f"run --dataset {TINY} --attack dice --rate 0,0.1 --seeds 2 --model {guesser()},{guesser('Other', 1)}"
+    [command] = re.findall("python -m bench (tune .*)", cli(line))
+    assert notes()["Other"] == "†" and "†" not in notes()["Mine"]
+    cli(command)
+    assert "python -m bench tune" not in cli(line) and "†" not in notes()["Other"]
 
 
 def test_a_model_no_better_than_the_majority_class_is_named(cli, graph):

@@ -56,7 +56,7 @@ def test_bare_classes_have_no_roc_auc(cli):
 
 
 def test_results_from_before_the_metrics_have_empty_cells(cli):
-    shutil.copytree(ROOT / "tests/store/format1", "out")
+    shutil.copytree(ROOT / "tests/store/format1", "out", ignore=shutil.ignore_patterns("*.csv"))
     cli("report --out out --metric macro-f1")
     assert results("out")[["budget", "macro_f1", "roc_auc"]].isna().all(axis=None)
     assert "have no macro-F1" in Path("out/index.html").read_text()

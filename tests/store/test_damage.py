@@ -8,6 +8,8 @@ from pandas.testing import assert_frame_equal
 
 from tests.helpers import ROOT, TINY, model_file, query, results
 
+FIRST_FIT = "(SELECT key FROM cells ORDER BY rowid LIMIT 1)"
+
 
 def flip_a_byte(path, sql):
     """In the file itself, in the middle of the value that the query finds."""
@@ -24,8 +26,8 @@ def flip_a_byte(path, sql):
 @pytest.mark.parametrize(
     "damage, message, fits",
     [
-        ("UPDATE fits SET test_accuracy = 0.99 WHERE rowid = 1", "at 0%, seed 0, is damaged", 1),
-        ("UPDATE fits SET nodes = substr(nodes, 2) WHERE rowid = 1", "The stored fit of Mine on csbm", 1),
+        (f"UPDATE fits SET test_accuracy = 0.99 WHERE key = {FIRST_FIT}", "at 0%, seed 0, is damaged", 1),
+        (f"UPDATE fits SET nodes = substr(nodes, 2) WHERE key = {FIRST_FIT}", "The stored fit of Mine on csbm", 1),
         ("UPDATE cells SET params = CAST(x'ff' AS TEXT) WHERE rowid = 1", "The record of run 1 is damaged", 0),
         ("SELECT about FROM runs", "shows them again: python -m bench run --dataset", 0),
         ("SELECT flips FROM attacks", "A stored attack is damaged", 0),
@@ -46,6 +48,7 @@ def test_a_damaged_row_is_named_and_made_anew(cli, damage, message, fits):
 def test_damage_in_a_format_without_checksums_costs_one_fit(cli):
     out = Path(shutil.copytree(ROOT / "tests/store/format1", "out"))
     before = results(out)
+    (out / "results.csv").unlink()
     query(out / "results.db", f"UPDATE fits SET nodes = substr(nodes, 1, 99) WHERE key = '{before.key[0]}'")
     assert "is damaged" in cli("report --out out") and "is damaged" in (out / "index.html").read_text("utf-8")
     assert results(out).key.tolist() == before.key[before.key != before.key[0]].tolist()

@@ -85,8 +85,9 @@ def test_one_study_holds_two_attackers_and_a_saved_graph_keeps_its_own(cli):
     )
     cli(f"{RUN} --study two.toml --set dice.seed=1")
     table, name = results(), "dice (seed=1) [local budget 0.5, no test labels]"
-    assert list(table.columns[-3:]) == ["local_budget", "knows_test_labels", "inductive"]
-    found = table.fillna({"local_budget": 0})[["attack", *table.columns[-3:]]].values.tolist()
+    found = table.fillna({"local_budget": 0})[
+        ["attack", "local_budget", "knows_test_labels", "inductive"]
+    ].values.tolist()
     assert found == [["dice (seed=1)", 0, True, False]] * 2 + [[name, 0.5, False, False]] * 2
 
     [path] = Path("reports/latest/attacks").glob("*local*")

@@ -33,6 +33,24 @@ def test_a_search_is_the_same_however_it_is_split_up_or_spread(cli):
 
 
 @pytest.mark.slow
+def test_pruning_spares_fits_keeps_the_best_setting_and_ignores_workers_and_interruptions(cli):
+    model = model_file(
+        "return Fit(np.where(np.arange(150) < 150 * self.x, task.labels, task.labels + 1) % 3)",
+        base="Model",
+        fields="x: float = param(0.1, low=0.0, high=1.0)",
+    )
+    line = f"tune --dataset {TINY} --model {model} --attack dice --rate 0,0.1,0.2 --joint mean"
+    cli(f"{line} --trials 16 --out whole")
+    for count, jobs in ((6, 0), (10, 0), (16, 2)):
+        cli(f"{line} --trials {count} --jobs {jobs} --out parts")
+    assert trials("parts") == trials("whole")
+    [study] = studies("whole")
+    pruned = [trial for trial in study.trials if trial.state.name == "PRUNED"]
+    assert len(pruned) >= 3 and all(len(trial.intermediate_values) < 3 for trial in pruned)
+    assert max(trial.intermediate_values[1] for trial in pruned) < study.best_value
+
+
+@pytest.mark.slow
 def test_permuting_the_test_labels_changes_no_parameter(graph):
     split, labels = find_split(graph, 0), graph.labels.copy()
     labels[split.test] = np.random.default_rng(0).permutation(labels[split.test])
@@ -63,7 +81,7 @@ def test_a_lucky_trial_is_not_chosen_and_final_seeds_are_not_used(cli):
 @pytest.mark.slow
 def test_tuned_values_belong_to_their_split_and_attack(cli):
     run = f"run --dataset {TINY} --model gcn --seeds 1 --rate 0.1"
-    assert "defaults wherever no values were tuned" in cli(f"{run} --attack dice")
+    assert "defaults stand in for tuned values" in cli(f"{run} --attack dice")
     assert not Path("reports/latest/optuna.db").exists()
     cli(f"tune --dataset {TINY} --model gcn --set epochs=8 --rate 0.1 --attack dice --trials 3")
     cli(f"{run} --attack dice,random --split 0,1")

@@ -40,7 +40,9 @@ def glossary_section(studies: Sequence[StudyResults], sections: Sequence[Section
 
 
 def _names_in(study: StudyResults) -> Iterator[tuple[str, str]]:
-    for variant in study.merged("variants").values():
+    for label, variant in study.merged("variants").items():
+        if variant["note"] and study["kind"] == "comparison":
+            yield label, f"{variant['note']}."
         yield variant["model"], variant["summary"].replace("`", "") or "A model of your own."
         for spec in variant["varied"].values():
             if spec["help"]:
