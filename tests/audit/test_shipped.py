@@ -92,9 +92,7 @@ def test_each_attacker_is_shipped_with_its_own_flips(small_audit):
     graphs = {
         cell.case.threat_model: attacked
         for cell, attacked in planned(study).graphs.items()
-        if (cell.case.rate, cell.case.stage) == (0.1, "evasion")
-        and cell.case.victim
-        and cell.case.victim.label == "gcn"
+        if (cell.case.rate, cell.case.stage) == (0.1, "evasion") and cell.case.name.startswith("prbcd-gcn")
     }
     free, restricted = graphs.values()
     assert free.digest != restricted.digest

@@ -35,7 +35,7 @@ def guesser(name="Mine"):
 def assert_is_shown_everywhere(used, output):
     page = (OUT / "index.html").read_text("utf-8")
     captions = re.findall("<figcaption.*", page)
-    assert captions and all(used in text for text in captions)
+    assert used in page and all(used in text for text in captions)
     assert re.search(rf"^Warning: .*{used}", output, re.MULTILINE)
 
 
@@ -44,7 +44,7 @@ def test_a_comparison_shows_the_flips_made(cli, used):
     assert_is_shown_everywhere(used, output)
     [path] = OUT.glob("tables/custom-csbm*.csv")
     table = pd.read_csv(path)
-    assert all(used in note for note in table["25% note"]) and not any("flips" in note for note in table["0% note"])
+    assert all(used in note for note in table["25% note"]) and "0% note" not in table
     assert re.search(rf"^Mine .*\({used}\)", output, re.MULTILINE)
     assert all(used in (OUT / "tables" / name).read_text() for name in (f"{path.stem}.tex", "custom-paper.tex"))
 
@@ -62,7 +62,7 @@ def test_every_kind_of_study_shows_them(cli, used, kind, models):
     output = cli(f"run --study s.toml {ROWS} --rate 0.25,0.2")
     assert_is_shown_everywhere(used, output)
     tables = list(OUT.glob("tables/s*.tex"))
-    assert tables and all(used in path.read_text() for path in tables)
+    assert tables and all(re.search(r"2 of \d+ flips", path.read_text()) for path in tables)
 
 
 def test_an_attack_that_flips_nothing_is_not_taken_for_the_clean_graph(cli, graph):

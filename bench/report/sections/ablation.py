@@ -12,6 +12,7 @@ from bench.report.render.styles import Palette
 from bench.report.sections.common.marks import legend_of, with_marks
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import score_cell
+from bench.report.shortfall import shortfall_text
 from bench.report.wording import (
     amounts,
     finished,
@@ -50,6 +51,7 @@ def ablation(section: Section, study: StudyResults, palette: Palette) -> None:
         data = pd.DataFrame(drawn, columns=["panel", "name", "value", "low", "high"])
         section.blocks.insert(0, Figure(study.name, caption, plots.effects, data, "Change (points)"))
         header = ["Data set", "Variant", "What differs", "Change"]
+        caption = f"{caption} {shortfall_text(rows)}".strip()
         section.blocks.append(Table(f"{study.name}-changes", caption, header, changes, folded=True, grouped_by=1))
 
 

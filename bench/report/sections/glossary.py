@@ -29,7 +29,8 @@ _TERMS = {
 
 
 def glossary_section(studies: Sequence[StudyResults], sections: Sequence[Section]) -> Section:
-    text = " ".join(block.caption for section in sections for part in section.walk() for block in part.blocks)
+    parts = [part for section in sections for part in section.walk()]
+    text = " ".join(text for part in parts for text in (*part.findings, *(block.caption for block in part.blocks)))
     terms = {name: meaning for name, meaning in _TERMS.items() if re.search(rf"\b{name}s?\b", text, re.IGNORECASE)}
     for study in studies:
         terms |= dict(_names_in(study))
