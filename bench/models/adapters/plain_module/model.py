@@ -88,7 +88,7 @@ class ModuleModel(Neural):
     def as_network(self, instance: nn.Module, task: Task, form: str) -> UserNetwork:
         network = self.as_written(instance, task, form)
         features, classes = sizes_of(task)
-        if network.pyg_layers and self._once(agrees_when_fast, features, classes, form):
+        if len(network.pyg_layers) > 0 and self._once(agrees_when_fast, features, classes, form):
             network.speed_up()
         return network
 
