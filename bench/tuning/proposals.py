@@ -39,14 +39,14 @@ def propose(space: dict[str, Param], history: Sequence[FrozenTrial], seed: int) 
     return setting
 
 
-def is_hopeless(history: Sequence[FrozenTrial], scores: dict[int, float], finalists: int) -> bool:
-    """From a trial's score after each step so far. That of step 0 is an upper bound, and must reach a finalist's."""
+def is_hopeless(history: Sequence[FrozenTrial], scores: dict[int, float], finalists: int, is_bound: bool) -> bool:
+    """From a trial's score after each step so far. One that bounds the final score must reach a finalist's."""
     finished = [trial for trial in history if trial.value is not None]
     if len(finished) <= finalists:
         return False
     least = sorted(trial.value or 0 for trial in finished[1:])[-finalists]
     step = max(scores)
-    pruner = PercentilePruner(_KEPT_PERCENT, n_startup_trials=0) if step else ThresholdPruner(lower=least)
+    pruner = ThresholdPruner(lower=least) if is_bound else PercentilePruner(_KEPT_PERCENT, n_startup_trials=0)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler())
     study.add_trials(finished)
     return pruner.prune(study, create_trial(state=TrialState.RUNNING, intermediate_values={step: scores[step]}))

@@ -65,7 +65,9 @@ class Search:
         stored = self.earlier[number] if number < len(self.earlier) else None
         if stored and stored.user_attrs["params"] == setting and stored.state == TrialState.COMPLETE:
             return False
-        return is_hopeless(self.trials[: number - number % BATCH], self.scores_so_far(accuracies), FINALISTS)
+        scores = self.scores_so_far(accuracies)
+        is_bound = max(scores) == 0 or self.joint == "worst"  # later steps can only lower it
+        return is_hopeless(self.trials[: number - number % BATCH], scores, FINALISTS, is_bound)
 
     @cached_property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from bench.analysis.self_checks import RISES, sanity_warnings
 from bench.cli.main import main
 from tests.helpers import TINY, model_file
 
@@ -97,12 +98,20 @@ def summary(tmp_path_factory):
         ("Memorising", "no gradient"),  # a new instance of it does see the attacked edges
         ("Blind", "ignores edges"),
         ("Misleading", "beaten by transfer"),
-        ("Misleading", "rises with budget"),
     ],
 )
 @pytest.mark.slow
 def test_a_self_check_fires_beside_its_model(summary, model, check):
     assert check in summary["Self-checks"][model]
+
+
+@pytest.mark.parametrize("accuracy, rises", [(0.5, []), (0.61, []), (0.65, [(RISES, 0.25, 0.05)])])
+def test_an_aimed_attack_that_does_clearly_less_harm_with_more_flips_is_named(accuracy, rises):
+    rows = pd.DataFrame({"rate": [0, 0.05, 0.25], "test_accuracy": [0.8, 0.6, accuracy], "flips": [0, 5, 25]})
+    rows = rows.assign(attack="mine", stage="poisoning", changes="edges", split="0", seed=0, params="{}")
+    rows = rows.assign(inputs=rows.flips, diagnostics=None)
+    found = sanity_warnings(rows, [{"attack": "mine", "stage": "poisoning", "warnings": []}])
+    assert [(each.kind, each.rate, each.other_rate) for each in found] == rises
 
 
 @pytest.mark.slow

@@ -115,7 +115,8 @@ def test_results_and_tuned_values_of_an_edited_model_are_marked(cli):
     stale = [path.name for path in OUT.glob("tables/*.tex") if "Stale" in path.read_text()]
     assert len(stale) == 1 and stale[0].startswith("sensitivity")
     assert ("custom", "tuned on other code (2 trials)") in shown("study", "params_source")
-    assert len(shown("code")) == 2 and all(code[:12] in page() for (code,) in shown("code"))
+    parameters = (OUT / "tables/parameters.csv").read_text()
+    assert len(shown("code")) == 2 and all(code[:12] in parameters for (code,) in shown("code"))
     guesser()  # back to the first version, which is then the latest
     assert "custom: Stale" in cli(sweep)
 

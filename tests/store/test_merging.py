@@ -33,7 +33,7 @@ def guesser(guess=0):
 
 def worst_cases(out):
     [path] = Path(out, "tables").glob("*-summary.csv")
-    return pd.read_csv(path).drop(columns="Fit (s)")
+    return pd.read_csv(path)
 
 
 @pytest.fixture
