@@ -85,7 +85,7 @@ def rows_of(study, out):
 
 def leaderboard(out):
     [path] = Path(out, "tables").glob("audit-csbm*-summary.csv")
-    return pd.read_csv(path).drop(columns="Fit (s)")
+    return pd.read_csv(path)
 
 
 def assert_same(study, out, fresh, history):

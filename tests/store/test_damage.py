@@ -40,7 +40,7 @@ def test_a_damaged_row_is_named_and_made_anew(cli, damage, message, fits):
     before = results()
     (flip_a_byte if damage.startswith("SELECT") else query)("reports/latest/results.db", damage)
     output = cli(line)
-    assert message in output and f"Trained {fits} fits" in output
+    assert message in output and f"Trained {fits + 1} fits" in output  # one checks that the stored ones still hold
     assert_frame_equal(results(), before)
     assert "damaged" not in cli(line)
 

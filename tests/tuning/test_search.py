@@ -90,7 +90,7 @@ def test_tuned_values_belong_to_their_split_and_attack(cli):
     assert len(results()) == 5 and tuned[["attack", "split", "series"]].values.tolist() == [["dice", "0", "gcn"]]
     [entry] = json.loads(Path("reports/latest/tuned.json").read_text())["entries"]
     assert json.loads(tuned.params.iloc[0]) == entry["params"] | {"adversarial_rate": 0}
-    assert "tuned here (3 trials)" in Path("reports/latest/index.html").read_text()
+    assert "tuned here (3 trials)" in Path("reports/latest/tables/parameters.csv").read_text()
 
 
 def test_optuna_dashboard_serves_the_studies(cli):

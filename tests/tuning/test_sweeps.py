@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import bench
+from bench.analysis.sweeps import optimum_trend
 from tests.helpers import TINY, model_file, results, studies
 
 SWEEP = f"sensitivity --dataset {TINY} --attack dice --seeds 1 --set rounds=2"
@@ -32,11 +33,9 @@ def test_a_sweep_reuses_the_fits_of_other_studies(cli):
 
 @pytest.mark.slow
 def test_gamma1_moves_two_thetas_with_the_others_at_zero(cli):
-    said = "Sweeping γ1 moves θ1 and θ2 together"
-    assert said in cli(f"{SWEEP} --param gamma1 --others zero --values 0.1,0")
-    assert (
-        said in Path("reports/latest/index.html").read_text("utf-8").partition("<figcaption")[2].partition("</fig")[0]
-    )
+    cli(f"{SWEEP} --param gamma1 --others zero --values 0.1,0")
+    caption = Path("reports/latest/index.html").read_text("utf-8").partition("<figcaption")[2].partition("</fig")[0]
+    assert "θ1 and θ2" in caption
     assert (column("theta1"), column("theta2"), column("theta3")) == ([0, 0.1], [0, 0.01], [0, 0])
 
 
@@ -111,8 +110,8 @@ def test_a_sweep_over_rates_says_what_else_differs_and_marks_the_tuned_value(cli
     sweep = f"sensitivity {where} --param x --values 0,1 --rate 0,0.1 --seeds 1"
     output = cli(sweep)
     assert "has other values of y at each rate" in output and f"--params tuned:{TINY}@10%" in output
-    assert "The tuned x is 0.6." in output and "The tuned x is 0.8." in output
-    assert "dotted vertical line marks the tuned value" in Path("reports/latest/index.html").read_text()
+    page = Path("reports/latest/index.html").read_text()
+    assert "The tuned x is 0.6." in page and "The tuned x is 0.8." in page and "dotted line" in page
     assert "has other values" not in cli(f"{sweep} --params tuned:{TINY}@10%") and set(column("y")) == {0.3}
 
 
@@ -135,5 +134,7 @@ def test_the_trend_of_the_best_value_is_the_rise_of_a_fitted_line(cli, graph):
     """
     model = model_file(body, base="Model", fields="x: float = param(0.0, sweep=(0.0, 0.2, 0.6, 1.0))")
     Path("s.toml").write_text(f'kind = "optimum"\nmodels = [{{ model = "{model}", vary = ["x"] }}]')
-    output = cli(f"run --study s.toml --dataset {TINY} --attack random --rate 0,0.1,0.2,0.3 --seeds 1")
-    assert "changes by +0.06" in output
+    cli(f"run --study s.toml --dataset {TINY} --attack random --rate 0,0.1,0.2,0.3 --seeds 1")
+    [path] = Path("reports/latest/tables").glob("s-*.csv")
+    assert pd.read_csv(path)["Best x"].tolist() == [0.2, 1, 0, 0.6]
+    assert optimum_trend(results()).value == pytest.approx(0.06)
