@@ -61,7 +61,7 @@ def test_every_kind_of_study_shows_them(cli, used, kind, models):
     Path("s.toml").write_text(f'kind = "{kind}"\nmodels = [{models.format(guesser())}]')
     output = cli(f"run --study s.toml {ROWS} --rate 0.25,0.2")
     assert_is_shown_everywhere(used, output)
-    tables = list(OUT.glob("tables/s*.tex"))
+    tables = [path for path in OUT.glob("tables/s*.tex") if not path.stem.endswith("flips")]  # that counts them
     assert tables and all(re.search(r"2 of \d+ flips", path.read_text()) for path in tables)
 
 

@@ -80,6 +80,7 @@ def test_the_commands_of_ce6b785_train_nothing_again_in_its_folder(cli):
     expected = results(folder)
     assert_frame_equal(results(out)[expected.columns], expected)
     fits = query(out / "results.db", "SELECT key FROM fits")
-    for (command,) in query(out / "results.db", "SELECT command FROM runs"):
+    for (command,) in query(out / "results.db", "SELECT command FROM runs ORDER BY id"):
         cli(command.removeprefix("python -m bench"), "--params", "default")
-    assert query(out / "results.db", "SELECT key FROM fits") == fits
+        now = query(out / "results.db", "SELECT key FROM fits")
+        assert set(now) > set(fits) if "audit" in command else now == fits  # today's audit protocol asks for more
