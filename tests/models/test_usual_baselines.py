@@ -131,7 +131,8 @@ def test_the_gradient_of_a_low_rank_is_exact_where_nothing_is_cut():
 @pytest.mark.parametrize("name", NEW)
 @pytest.mark.parametrize("attack", ["prbcd", "meta-pgd"])
 def test_an_attack_through_its_own_gradient_alone_does_harm(graph, name, attack):
-    model = MODELS[name]().with_params({"epochs": 40, "lr": 0.05})
+    quick_start = {"lambda1": 0.3} if name == "elastic-gnn" else {}  # its default learns nothing in 40 epochs
+    model = MODELS[name]().with_params({"epochs": 40, "lr": 0.05} | quick_start)
     assert access(model) == OWN_NETWORK
     short = {"iterations": 6, "warm_up": 0, "block": 2000, "samples": 1}
     short |= {"swap_rounds": 0} if attack == "prbcd" else {"epochs": 6}

@@ -14,7 +14,6 @@ import bench
 from bench.attacks.meta_pgd import MetaPGD
 from bench.attacks.pgd.attack import GradientAttack
 from bench.attacks.registry import find_attack
-from bench.core.flips import FlipLog
 from bench.core.matrices import pairs_of
 from bench.data.splits.choosing import find_split
 from bench.methods.calling import keeps_clean_graph
@@ -75,14 +74,20 @@ def test_attentions_gradient_to_an_absent_edge_is_bounded(task):
 @pytest.mark.parametrize("target", ["gat", "stable"])
 @pytest.mark.slow
 def test_the_strongest_search_is_kept_whichever_route_it_took(target, graph, monkeypatch):
-    found, strongest = [], GradientAttack._strongest_rounding
-    monkeypatch.setattr(GradientAttack, "_strongest_rounding", lambda *a: found.append(strongest(*a)) or found[-1])
+    found, correct = [], GradientAttack._correct
+
+    def noting(attack, task, adjacency, seeds=()):
+        count = correct(attack, task, adjacency, seeds)
+        found.extend([] if seeds else [(count, adjacency)])  # with seeds, it only chooses within one search
+        return count
+
+    monkeypatch.setattr(GradientAttack, "_correct", noting)
     model = MODELS[target](epochs=5).with_params({"width": 16, "encoder_epochs": 2} if target == "stable" else {})
     attack = MetaPGD(iterations=4, samples=1, epochs=4, block=100)
     attacked = bench.attack(graph, 0.1, attack, target=model)
     assert len({config.route for config in attack.configs(model, graph)}) == 2
-    flips, _ = min(found, key=lambda result: result[1])
-    assert (FlipLog.of(flips).apply(graph.adjacency) != attacked.adjacency).nnz == 0
+    _, strongest = min(found, key=lambda result: result[0])
+    assert len(found) >= 2 and (strongest != attacked.adjacency).nnz == 0
 
 
 class AsIfOnGPU(TorchFunctionMode):
