@@ -118,5 +118,7 @@ def test_the_audit_keeps_features_out_of_the_worst_case(cli):
     cli(f"run --study audit --dataset {TINY} --model gcn --attack dice,features --rate 0,0.2 --seeds 2")
     [summary] = Path("reports/latest/tables").glob("audit-*-summary*.csv")
     mlp = pd.read_csv(summary).set_index("Model").loc["mlp"]
-    assert float(mlp["Worst poisoning"]) == mlp["Clean"] > mlp["Features"] + 10
+    [features] = Path("reports/latest/tables").glob("audit-*[0-9]-features.csv")
+    attacked = pd.read_csv(features).set_index("Model").Attacked["mlp"]
+    assert float(mlp["Worst poisoning"]) == mlp["Clean"] > attacked + 10
     assert set(results().query("model == 'mlp' and changes == 'features'").attack) == {"features-mlp"}

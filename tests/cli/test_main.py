@@ -80,7 +80,7 @@ def test_a_users_model_never_takes_the_name_of_a_built_in_one(cli):
 
 
 def test_hours_of_work_get_a_warning_first(cli):
-    output = cli("run --study defenses --dataset csbm:nodes=2500 --dry-run")
+    output = cli("run --model gcn,pro-gnn --dataset csbm:nodes=2500 --dry-run")
     assert "hours, most of all for pro-gnn" in output
 
 

@@ -147,7 +147,7 @@ def test_an_old_file_of_a_users_attack_says_when_its_stage_is_unknown(graph):
     assert attacked.stage == "poisoning" and "does not record the stage of Mine" in attacked.warnings[0]
     rewrite(path, lambda provenance: provenance | {"target_seed": 1})
     assert read_attacked(path, graph).stage == "evasion"
-    rewrite(path, lambda provenance: provenance | {"format": 5})
+    rewrite(path, lambda provenance: provenance | {"format": 99})
     with pytest.raises(bench.InputError, match="a newer rgsla-bench wrote it"):
         read_attacked(path, graph)
 

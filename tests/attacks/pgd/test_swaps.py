@@ -60,7 +60,7 @@ def test_a_gradient_that_misleads_does_not_protect_a_model(easy):
 
 def test_a_class_with_predict_on_is_scored_under_evasion(easy):
     table = bench.run(
-        datasets=easy, models=Voting, attacks="prbcd", rates=[0, 0.1], seeds=1, set=SHORT | {"swap_rounds": 1}, jobs=0
+        datasets=easy, models=Voting, attacks="prbcd", rates=[0, 0.1], seeds=1, set=SHORT | {"swap_rounds": 2}, jobs=0
     )
     clean, attacked = table.test_accuracy
     assert set(table.stage) == {"evasion"} and attacked < clean - 0.05
