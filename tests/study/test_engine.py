@@ -69,7 +69,8 @@ def test_no_test_node_reaches_an_inductive_choice_under_attack(graph):
     tables = [bench.tune(datasets=each, trials=1, out=f"o{n}", **common) for n, each in enumerate([graph, other])]
     assert tables[0].attack.tolist() == ["prbcd [inductive]"]
     assert tables[0].val_accuracy.tolist() == tables[1].val_accuracy.tolist()
-    assert query("o0/results.db", "SELECT count(*) FROM fits WHERE val_accuracy != test_accuracy") == [(0,)]
+    clean_and_attacked = [query(f"o{n}/results.db", "SELECT val_accuracy FROM fits ORDER BY 1") for n in range(2)]
+    assert clean_and_attacked[0] == clean_and_attacked[1] and len(clean_and_attacked[0]) > 1
 
 
 def test_the_main_table_has_each_model_under_its_own_attack(cli):

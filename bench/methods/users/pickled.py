@@ -119,7 +119,8 @@ class _Pickler(cloudpickle.Pickler):
             variables = self.globals_ref[id(vars(sys.modules[name]))] = vars(sys.modules[name])
             file, spec = variables.get("__file__") or "", variables.get("__spec__")
             is_running = variables["__name__"] == "__main__" or getattr(spec, "_initializing", False)
-            self._places[id(variables)] = _Place(variables["__name__"], file, bool(file) and not is_running)
+            is_its_file = Path(file).stem in (name.rpartition(".")[2], "__init__")  # not so for what PyG generates
+            self._places[id(variables)] = _Place(variables["__name__"], file, is_its_file and not is_running)
 
     def dumps(self, value: object) -> bytes:
         self.dump(value)

@@ -173,6 +173,7 @@ class Ordered(torch.nn.Module):
 
 
 def test_a_module_on_which_the_fast_path_differs_keeps_pygs_code(graph):
+    Ordered(2, 2)  # PyG now generates a module for its layer, in a temporary file
     fit, data = bench.fit(Ordered, graph, set={"epochs": 3}), graph.to_pyg()
     np.testing.assert_allclose(fit.module(data.x, data.edge_index).detach(), fit.scores, atol=1e-4)
 
