@@ -22,6 +22,7 @@ from bench.store.outcomes import FitResult, unpack
 
 Supplied = dict[str, bytes | None]  # the contents of inputs, by name
 _BESIDE = "<code>/"  # starts the name of a file that is found from the method's own file, and so moves with it
+_DISOWNED = "something that was not observed"  # an input that never has the recorded content
 
 
 class Outdated(Exception):
@@ -69,16 +70,17 @@ class Reuse:
                 f"{method.name} uses a value of type {method.obstacle}, which cannot be hashed, so none of its "
                 "results is reused. Make that value inside a method to reuse them."
             )
-        if self._retrain or method.obstacle or method.code in self._outdated:
             return None
-        changes = []
+        is_disowned, changes = self._retrain or method.code in self._outdated, []
         for code, inputs in self._log.of(method.code).items():
             if code not in self._codes.values():  # a copy of the file in another folder may read other files
                 changes.append([name for name, seen in inputs.items() if not _is_unchanged(name, seen, method)])
-                if not changes[-1]:
+                if not changes[-1] and is_disowned:  # or it would come back when its successor's inputs change
+                    self._log.add(method.code, code, {_DISOWNED: _DISOWNED})
+                elif not changes[-1]:
                     self.unchecked.add(code)
                     return code
-        if changes:
+        if changes and not is_disowned:
             self._messages.say(f"{method.name} runs again, since {_shown(changes[0][0])} has changed.")
         return None
 

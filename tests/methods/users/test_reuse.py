@@ -70,6 +70,15 @@ def test_retrain_is_the_way_out_where_the_checking_fit_is_blind(cli):
     assert "Trained 2 fits" in cli(line, "--retrain")
 
 
+def test_results_that_were_retrained_never_come_back():
+    write({"net.py": model_source("task.seed and os.path.exists('flag') and int(open('flag').read())")})
+    assert run("net.py:Mine", seeds=2).answer.tolist() == [0, 0]
+    write({"flag": "1"})
+    assert run("net.py:Mine", seeds=2, retrain=True).answer.tolist() == [0, 1]
+    write({"flag": "2"})
+    assert run("net.py:Mine", seeds=2).answer.tolist() == [0, 2]
+
+
 def test_a_comment_other_line_ends_and_a_moved_folder_train_only_the_checking_fit(cli, change_to, monkeypatch):
     Path("first").mkdir()
     monkeypatch.chdir("first")
