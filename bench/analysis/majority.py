@@ -13,12 +13,13 @@ def is_near_majority(accuracy: Any, majority_share: Any) -> Any:
 
 
 def no_better_than_majority(rows: pd.DataFrame, shares: dict[str, float]) -> pd.DataFrame:
-    """Each `variant` and `amount` among one graph's finished rows that is near the guess under some attack and split.
+    """Each `variant` and `amount` among one graph's finished rows that is near the guess under some attack.
 
-    `shares` is the share of the largest class among each split's test nodes. A sweep counts with its best point.
+    `shares` is the share of the largest class among each split's test nodes. The mean over the splits counts,
+    and a sweep counts with its best point.
     """
-    place = ["variant", "attack", "split", "amount"]
-    means = rows.groupby([*place, "point"], sort=False).test_accuracy.mean()
+    place = ["variant", "attack", "amount"]
+    rows = rows.assign(guess=rows.split.map(shares).astype(float))
+    means = rows.groupby([*place, "point"], sort=False)[["test_accuracy", "guess"]].mean()
     best = means.groupby(place, sort=False).max().reset_index()
-    is_near = is_near_majority(best.test_accuracy, best.split.map(shares).astype(float))
-    return best.loc[is_near, ["variant", "amount"]].drop_duplicates()
+    return best.loc[is_near_majority(best.test_accuracy, best.guess), ["variant", "amount"]].drop_duplicates()

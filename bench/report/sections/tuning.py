@@ -220,7 +220,7 @@ def _advice(trials: Trials) -> list[str]:
     held = [name for name in trials.space if searched and name not in searched and name in trials.sweeps]
     what = listing(trials.space[name]["symbol"] for name in trials.space if name not in held)
     rest = ", and keeps the other defaults" if held else ""
-    return [text, f"This command searches {what}{rest}: {_command(trials, count, held)}"]
+    return [text, f"Going by validation alone, this command searches {what}{rest}: {_command(trials, count, held)}"]
 
 
 def _is_searched(trials: Trials, name: str, changes: list[Change]) -> bool:

@@ -40,11 +40,13 @@ def break_even_cell(row: LeaderboardRow) -> Number:
     return as_bound(Number(100 * found.rate, is_percent=True, interval=interval), row)
 
 
-def break_even_figure(name: str, attackers: Sequence[Attacker]) -> Figure:
+def break_even_figure(name: str, attackers: Sequence[Attacker]) -> Figure | None:
     drawn = []
     for attacker in attackers:
         for row in by_break_even(attacker.board):
             assert row.break_even is not None
+            if math.isinf(row.break_even.rate) and not row.is_ranked():  # it is bounded on neither side
+                continue
             rates = (row.break_even.rate, *(row.break_even.interval or (math.nan, math.nan)))
             shown = [100 * min(rate, row.break_even.tried[-1]) for rate in rates]
             marker = "<" if not row.is_ranked() else ">" if math.isinf(row.break_even.rate) else "o"
@@ -58,7 +60,8 @@ def break_even_figure(name: str, attackers: Sequence[Attacker]) -> Figure:
     )
     for marker, meaning in (("<", " ◀ is an upper bound."), (">", " ▶ lasts beyond the highest rate tried.")):
         caption += meaning * (marker in set(data.marker))
-    return Figure(name, caption, plots.effects, data, f"Break-even {RATE_AXIS.lower()}", {"shares_x": False})
+    label = f"Break-even {RATE_AXIS.lower()}"
+    return Figure(name, caption, plots.effects, data, label, {"shares_x": False}) if drawn else None
 
 
 def break_even_table(name: str, attackers: Sequence[Attacker], rows: pd.DataFrame, setting: str) -> Table:

@@ -66,7 +66,7 @@ def _summary(name: str, study: StudyResults, attackers: list[Attacker], fresh: p
     if majority_shares(study, dataset) and study.metric == "accuracy":
         setting += f" {guess_text(study, dataset).capitalize()}."
     if any(row.break_even for row in board):
-        yield break_even_figure(name, attackers)
+        yield from filter(None, [break_even_figure(name, attackers)])
         yield break_even_table(f"{name}-break-even", attackers, fresh, setting)
     yield leaderboard_table(f"{name}-summary", attackers[0], fresh, setting)
     yield from filter(None, [_pairs(f"{name}-pairs", attackers, fresh)])
