@@ -17,7 +17,8 @@ def picks(rows: pd.DataFrame) -> pd.DataFrame:
     is_tried = (rows.seed == PICKING_SEED) & rows.test_accuracy.notna()
     tried = rows.loc[is_tried, [*place, "attack", "rate", "test_accuracy"]]
     options = tried.merge(pd.DataFrame({"budget": tried.rate.unique()}), how="cross").query("rate <= budget")
-    return options.sort_values("test_accuracy", kind="stable").drop_duplicates([*place, "budget"])
+    # Ties go by rate and name, so that the shipped audit and a user's, whose rows differ in order, pick alike.
+    return options.sort_values(["test_accuracy", "rate", "attack"]).drop_duplicates([*place, "budget"])
 
 
 def worst_case(rows: pd.DataFrame, stage: str = EITHER_STAGE, edge_free: Collection[str] = ()) -> pd.DataFrame:

@@ -51,6 +51,7 @@ class Recorder:
         self._session, self._study, self._variants = session, study, variants
         self._definition = study.as_toml()
         self._attacks: dict[tuple, AttackRecord] = {}
+        self._fits: list[Resolved] = []
         self.run: int | None = None
 
     def __call__(self, fits: Sequence[Resolved]) -> None:
@@ -60,11 +61,12 @@ class Recorder:
             place += (fit.cell.aimed.victim_seed,)
             if row["rate"] and is_made(fit.job.attacked) and place not in self._attacks:
                 self._attacks[place] = describe_attack(session, fit.cell.aimed)
+        self._fits += fits
         if self.run is None:
             self._say_what_is_untuned(fits)
             self.run = session.store.save_run(self._study.name, session.setup.command, self._describe(fits), rows)
         elif fits:
-            session.store.save_findings(self.run, {"attacks": list(self._attacks.values())})
+            session.store.save_findings(self.run, dict(self._describe(self._fits)))
             session.store.add_rows(self.run, rows)
 
     def _describe(self, fits: Sequence[Resolved]) -> StudyRecord:

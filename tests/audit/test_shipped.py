@@ -53,6 +53,9 @@ def test_the_shipped_audit_leaves_nothing_to_do(paper_data, dataset):
     audit = planned(study)
     assert {"gcn", "gat", "rgsla", "feature-first"} <= {cell.variant.label for cell in audit.cells}
     assert not audit.attack_jobs and not audit.fit_jobs
+    with open_session(Setup(Path("out"), jobs=0), [study]) as opened:  # the last pass depends on the others' results
+        rows = Audit(opened.for_study(study), study, resolve_variants(study)).run()
+    assert all(fit.is_shipped for fit in rows.fit)
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +116,18 @@ def test_another_model_meets_the_same_attacks_as_the_shipped_ones(small_audit):
     }
     assert {job.model.name for job in audit.fit_jobs} == {"jaccard"}
     assert any(job.attacked.attack.startswith("meta-pgd-gcn") and job.attacked.rate == 0.05 for job in audit.fit_jobs)
+
+
+@pytest.mark.slow
+def test_attacks_that_wait_for_a_start_are_recorded_with_their_limits(small_audit):
+    study, _ = small_audit
+    references = [spec.model_copy(update={"reference": True}) for spec in study.models]
+    entrant = {"model": "gat", "set": {"epochs": 2}}
+    run_studies([study.changed(models=[*references, entrant])], Setup(Path("out"), jobs=0))
+    rows = pd.read_csv("out/results.csv").query("model == 'gat' and rate > 0")
+    restricted = rows[rows.attack.str.contains("local budget")]
+    assert restricted.attack.str.startswith("prbcd-gat").any()
+    assert (restricted.local_budget == 0.5).all() and not restricted.knows_test_labels.any()
 
 
 @pytest.mark.slow

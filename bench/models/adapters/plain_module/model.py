@@ -180,7 +180,7 @@ class ModuleModel(Neural):
         # The trial also refuses, before any work, what cannot run.
         is_dense = parameters <= _MOST_PARAMETERS_TRIED and self._trial(graph).is_dense
         dense, entries = size * (width + size * is_dense), size + graph.adjacency.nnz
-        base = Cost(200 * (3e-3 + 1e-9 * dense + 5e-7 * entries), 16 * dense + 4000 * entries)
+        base = Cost(200 * (1.5e-3 + 4e-10 * dense + 1.2e-7 * entries), 16 * dense + 4000 * entries)
         lengths = [value for name, value in self.params.items() if name in _EPOCHS and type(value) is int]
         epochs = 1 if self.is_pretrained else lengths[0] if lengths and self.has_own_loop else self.epochs
         return network_cost(base, graph, parameters // max(width + classes, 1000), epochs)
