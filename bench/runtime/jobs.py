@@ -27,7 +27,7 @@ Call = tuple[Any, ...]  # a function, then its arguments
 # Raise one when the code around a fit, or around an attack, gives other numbers for the same method.
 FIT_HARNESS_VERSION = 1
 ATTACK_HARNESS_VERSION = 1
-_SHARE_FROM_A_START = 0.5  # of an attack's time
+_SHARE_FROM_A_START = 0.35  # of an attack's time
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
+from numba import uintp
 
 from bench.attacks.annealing.moves import NO_NODE, Flips, is_accepted, is_edge, kernel, propose, put, smooth_correctness
 
@@ -42,26 +42,37 @@ def _weight(gcn: TwoLayers, flips: Flips, first: int, second: int) -> float:
     return -scale if is_edge(flips, first, second) else scale
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
 def anneal(
     gcn: TwoLayers, flips: Flips, sums: np.ndarray, labels: np.ndarray, width: float, temperature: float, moves: int
 ) -> None:
     """`labels` are [n, classes] chances, and zero outside the test nodes. `sums` follows the flips."""
     size, (hidden, classes) = len(sums), gcn.second_weight.shape
-    at_g, at_q, at_s = hidden, hidden + classes, hidden + 2 * classes
-    saved, touched, turns = np.empty_like(sums), np.empty(size, np.int64), np.full(size, -1)
-    move, change, is_scored = np.empty((2, 5), np.int64), np.empty(max(hidden, classes)), labels.sum(axis=1) > 0
-    logits, signed = np.empty(classes), np.zeros(len(flips.ends) // 2)  # each slot's change of a weight
-    count = np.zeros(1, np.int64)
+    floats = np.empty_like(sums), np.empty(max(hidden, classes)), np.empty(classes), np.zeros(len(flips.ends) // 2)
+    integers = np.empty(size, np.int64), np.full(size, -1), np.empty((2, 5), np.int64), np.zeros(1, np.int64)
+    _anneal(gcn, flips, sums, labels, labels.any(axis=1), width, temperature, moves, floats + integers)
 
-    def touch(node: int, turn: int) -> None:
+
+@kernel
+def _anneal(
+    gcn: TwoLayers, flips: Flips, sums: np.ndarray, labels: np.ndarray, is_scored: np.ndarray,
+    width: float, temperature: float, moves: int, scratch: tuple,
+) -> None:  # fmt: skip
+    saved, change, logits, signed, touched, turns, move, count = scratch  # `signed` is each slot's change of a weight
+    # Unsigned indices need no test for a negative one, so that the loops over them are vectorised.
+    hidden, classes = uintp(len(gcn.first_bias)), uintp(len(gcn.second_bias))
+    at_g, at_q, at_s = hidden, hidden + classes, hidden + classes + classes
+    at_degree, at_score, columns = at_s + uintp(1), at_s + uintp(2), at_s + uintp(3)
+
+    def touch(node: int, turn: int, start: np.uintp) -> None:
+        """Save the node's columns from `start` on, unless this move has done so."""
         if turns[node] != turn:
             turns[node], touched[count[0]] = turn, node
-            for column in range(at_s + 3):
-                saved[count[0], column] = sums[node, column]
+            place = count[0]
+            for column in range(start, columns):
+                saved[place, column] = sums[node, column]
             count[0] += 1
 
-    def spread(node: int, start: int, length: int, turn: int) -> None:
+    def spread(node: int, start: np.uintp, length: np.uintp, turn: int) -> None:
         """Add `change` to these columns of the node's neighbours, and of its own."""
         place, end = gcn.indptr[node], flips.first_end[node]
         while place < gcn.indptr[node + 1] or end != NO_NODE:
@@ -69,23 +80,23 @@ def anneal(
                 other, weight, place = gcn.indices[place], gcn.weights[place], place + 1
             else:
                 other, weight, end = flips.ends[end ^ 1], signed[end // 2], flips.next_end[end]
-            touch(other, turn)
+            touch(other, turn, start)
             for column in range(length):
                 sums[other, start + column] += weight * change[column]
 
     def join(node: int, other: int, weight: float, turn: int) -> None:
-        touch(node, turn)
+        touch(node, turn, uintp(0))
         for unit in range(hidden):
             sums[node, unit] += weight * sums[other, at_s] * gcn.projected[other, unit]
         for label in range(classes):
             sums[node, at_q + label] += weight * sums[other, at_g + label]
-        sums[node, at_s + 1] += weight
+        sums[node, at_degree] += weight
 
     def rescore(node: int) -> float:
         for label in range(classes):
             logits[label] = sums[node, at_s] * sums[node, at_q + label] + gcn.second_bias[label]
-        before, sums[node, at_s + 2] = sums[node, at_s + 2], smooth_correctness(logits, labels[node], width)
-        return sums[node, at_s + 2] - before
+        before, sums[node, at_score] = sums[node, at_score], smooth_correctness(logits, labels[node], width)
+        return sums[node, at_score] - before
 
     def fill(slot: int, first: int, second: int) -> None:
         put(flips, slot, first, second)
@@ -93,7 +104,7 @@ def anneal(
 
     for slot in range(len(signed)):
         fill(slot, flips.ends[2 * slot], flips.ends[2 * slot + 1])
-    for node in range(size):
+    for node in range(len(sums)):
         rescore(node)
     for turn in range(moves):
         rows, count[0], rise = propose(flips, move), 0, 0.0
@@ -107,13 +118,16 @@ def anneal(
                     join(move[row, 1 + side], move[row, 1 + (side ^ 1)], signed[slot] if side < 2 else lost, turn)
         for place in range(count[0]):  # the ends' degrees reach their neighbours' first layer
             node = touched[place]
-            before, sums[node, at_s] = sums[node, at_s], 1 / np.sqrt(sums[node, at_s + 1])
+            before, sums[node, at_s] = sums[node, at_s], 1 / np.sqrt(sums[node, at_degree])
             if abs(sums[node, at_s] - before) > 1e-12:
                 for unit in range(hidden):
                     change[unit] = (sums[node, at_s] - before) * gcn.projected[node, unit]
-                spread(node, 0, hidden, turn)
-        for place in range(count[0]):  # and those reach their neighbours' second
-            node, logits[:] = touched[place], 0
+                spread(node, uintp(0), hidden, turn)
+        near = count[0]
+        for place in range(near):  # and those reach their neighbours' second
+            node = touched[place]
+            for label in range(classes):
+                logits[label] = 0
             for unit in range(hidden):
                 active = sums[node, at_s] * sums[node, unit] + gcn.first_bias[unit]
                 if active > 0:
@@ -130,5 +144,6 @@ def anneal(
             for row in range(rows):
                 fill(move[row, 0], move[row, 3], move[row, 4])
             for place in range(count[0]):
-                for column in range(at_s + 3):
-                    sums[touched[place], column] = saved[place, column]
+                node = touched[place]
+                for column in range(uintp(0) if place < near else at_q, columns):
+                    sums[node, column] = saved[place, column]
