@@ -141,6 +141,16 @@ def test_an_untuned_model_gets_no_verdict_beside_a_tuned_one_until_the_printed_c
     assert "python -m bench tune" not in cli(line) and "†" not in notes()["Other"]
 
 
+@pytest.mark.slow
+def test_a_tuned_model_does_not_compete_with_its_own_defaults(cli):
+    options = f"--dataset {TINY} --attack dice --rate 0.1 --model {guesser()},{guesser('Other', 1)}"
+    cli(f"run {options} --seeds 2 --params default")
+    cli(f"tune {options} --trials 2")
+    cli(f"run {options} --seeds 2")
+    [row] = pd.read_csv(OUT / "tables/custom-winners.csv").itertuples()
+    assert {row.First, row.Second} == {"Mine", "Other"}
+
+
 def test_a_model_no_better_than_the_majority_class_is_named(cli, graph):
     labels = (np.arange(150) % 10 == 0).astype(int)
     np.savez("g.npz", edges=np.transpose(graph.adjacency.nonzero()), node_labels=labels)

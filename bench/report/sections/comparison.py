@@ -14,7 +14,7 @@ from bench.report.render.canvas import Styles
 from bench.report.render.styles import Palette
 from bench.report.sections.common.cost import cost_table
 from bench.report.sections.common.curves import curves_figure, independent_runs, means
-from bench.report.sections.common.marks import contenders, lacks_tuning, legend_of, ranked
+from bench.report.sections.common.marks import contenders, is_also_tuned, lacks_tuning, legend_of, ranked
 from bench.report.sections.common.pairs import pairs_block
 from bench.report.sections.common.pooling import pools
 from bench.report.sections.common.score_tables import amount_cell, attack_table, budget_table, paper_table, score_cell
@@ -84,7 +84,7 @@ def _winners_table(study: StudyResults, rows: pd.DataFrame) -> Table | None:
     """On the last column of each panel's table, by the same marks."""
     body: list[list[Cell]] = []
     for panel, top in contenders(_at_highest_budget(rows)).groupby("panel", sort=False):
-        groups = dict(list(top.groupby("variant", sort=False)))
+        groups = {label: own for label, own in top.groupby("variant", sort=False) if not is_also_tuned(own, top)}
         if len(groups) < 2:
             continue
         first = leader(groups)

@@ -28,10 +28,16 @@ def lacks_tuning(rows: pd.DataFrame, among: pd.DataFrame) -> bool:
     return bool(is_untuned and (finished(among).params_source != "default").any())
 
 
+def is_also_tuned(rows: pd.DataFrame, among: pd.DataFrame) -> bool:
+    """Whether these are the defaults of a model that competes with its tuned values."""
+    return lacks_tuning(rows, among) and lacks_tuning(rows, among[among.model.isin(rows.model)])
+
+
 def ranked(groups: Sequence[pd.DataFrame]) -> dict[int, str]:
     """BEST or TIED by position, for the groups of result rows that earn a mark."""
     done = {place: own for place, group in enumerate(groups) if len(own := contenders(group))}
     everyone = pd.concat(done.values()) if done else pd.DataFrame()
+    done = {place: own for place, own in done.items() if not is_also_tuned(own, everyone)}
     alike = {place: own for place, own in done.items() if not lacks_tuning(own, everyone)}
     if not alike or leader(done) not in alike or (tied := tied_with_leader(alike)) is None:
         return {}
