@@ -1,8 +1,9 @@
 """Bring the audits in studies/paper/audits up to date. Needs the paper's graphs.
 
 Flips that an older version of an attack found, or that evade an older version of a model, are attacked again, with
-those flips as the start. So no graph is ever replaced by a milder one. Then what studies/audit.toml asks for and is not
-shipped is added, and all that is lacking is scored. After an interruption, the same command resumes.
+those flips as the start. So no graph is replaced by one that its attacker finds milder; one who lacks the test labels
+can err in that. Then what studies/audit.toml asks for and is not shipped is added, and all that is lacking is scored.
+After an interruption, the same command resumes.
 """
 
 import argparse
@@ -112,7 +113,7 @@ def _flips(
     entries: list[dict[str, Any]] = []
     steps: list[int] = []
     values: list[float] = []
-    for job, case in attacks:
+    for job, case in sorted(attacks, key=lambda each: (each[0].name, each[0].budget, each[0].target_seed)):
         graph, attacked = case.graph, attacked_graph(session, case)
         entry = dict(
             (before and replace(job, start=None).key not in improved and before.entry(job))

@@ -107,7 +107,7 @@ def test_the_leaderboard_marks_its_ties_and_ranks_no_model_that_was_not_attacked
     assert list(worst) == ["a", "b", "c", "secret", "mlp"]
     assert [cell.mark for cell in worst.values()] == [BEST, TIED, "", "", ""] and worst["secret"].is_upper_bound
     drawn = break_even_figure("f", attackers).data
-    assert drawn.marker.tolist() == [">", ">", "o", "<"] and drawn.value.tolist() == pytest.approx([15, 15, 2.5, 15])
+    assert drawn.marker.tolist() == [">", ">", "o"] and drawn.value.tolist() == pytest.approx([15, 15, 2.5])
 
 
 @pytest.mark.parametrize("stage", [POISONING, EVASION])

@@ -161,7 +161,8 @@ def test_a_new_version_of_an_attack_starts_from_the_shipped_flips_and_resumes(sm
 
     def worst(out):
         run_studies([study], Setup(Path(out), jobs=0))
-        own = results(out).query("model == 'gcn' and attack == 'prbcd-gcn'")
+        own = results(out).query("model == 'gcn' and stage == 'evasion' and knows_test_labels")
+        own = own[own.attack.str.startswith("prbcd-gcn")]
         return own.test_accuracy.to_numpy(), pd.read_csv(next(Path(out).glob("tables/*-summary.csv")))
 
     monkeypatch.setattr(ATTACKS["prbcd"], "version", 99)
@@ -174,7 +175,7 @@ def test_a_new_version_of_an_attack_starts_from_the_shipped_flips_and_resumes(sm
         renew(study, Setup(Path("second"), jobs=0))
     after, table = worst("after")
     assert versions() == {99} and len(after) and (after <= before).all()
-    assert "at most" not in table["Worst case note"].tolist()
+    assert "at most" not in table.to_csv()
 
 
 @pytest.mark.slow
@@ -199,7 +200,8 @@ def test_a_new_defense_meets_the_shipped_graphs_and_nothing_else_is_trained(pape
     is_own = table.model == "Mine"
     [protocol] = re.findall(r"We evaluate [^<]*", Path("reports/latest/index.html").read_text("utf-8"))
     assert "Meta-PGD" in protocol and "meta-pgd-" not in protocol
-    assert re.search("^Mine .*≤", printed, re.MULTILINE) and printed.count("Warning:") <= 2
+    assert re.search("^Mine .*≤", printed, re.MULTILINE)
+    assert all("Mine" in warning for warning in re.findall("Warning:.*", printed))
     with closing(sqlite3.connect("reports/latest/results.db")) as store:
         assert store.execute("SELECT count(*) FROM attacks").fetchone() == (1,)  # that on its features
     assert (table.key.str.startswith("shipped-") != is_own).all()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import bench
 from bench.core.matrices import canonical
 from bench.core.task import Task
+from bench.core.threat_model import ThreatModel
 from bench.data.splits.choosing import find_split
 from bench.models.registry import find_model
 from bench.runtime.jobs import FitJob
@@ -23,7 +24,7 @@ def in_units(graph, units):
 @given(st.integers(0, 1000), st.booleans())
 def test_binary_features_in_any_units_reach_a_model_as_zeros_and_ones(graph, seed, inductive):
     other = in_units(graph, 10 ** np.random.default_rng(seed).uniform(-12, 12, graph.n_features))
-    task = Task.of(other, find_split(graph, 0), graph.adjacency, inductive=inductive)
+    task = Task.of(other, find_split(graph, 0), graph.adjacency, threat_model=ThreatModel(inductive=inductive))
     assert (task.features != graph.features).nnz == 0
 
 

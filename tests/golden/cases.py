@@ -61,7 +61,8 @@ SHORT = {
     "looks": 2,
     "swap_rounds": 2,
 }
-SHORTER = {"soft-median": {"epochs": 4}}  # a median jumps, so a longer training magnifies rounding errors
+# A median jumps, and so does the logarithm of a variance near zero. A longer training magnifies rounding errors.
+SHORTER = {"soft-median": {"epochs": 4}, "robust-gcn": {"epochs": 4}}
 ON_BINARY_WORDS = ["jaccard"]  # which treat them apart
 OTHER_SETTINGS = {
     "rgsla": [{"prune": "none"}, {"prune": "epsilon"}, {"rank": 16}],
