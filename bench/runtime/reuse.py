@@ -22,7 +22,7 @@ from bench.store.outcomes import FitResult, unpack
 
 Supplied = dict[str, bytes | None]  # the contents of inputs, by name
 _BESIDE = "<code>/"  # starts the name of a file that is found from the method's own file, and so moves with it
-_DISOWNED = "something that was not observed"  # an input that never has the recorded content
+_UNOBSERVED = "something that was not observed"  # an input that never has the recorded content
 
 
 class Outdated(Exception):
@@ -71,16 +71,16 @@ class Reuse:
                 "results is reused. Make that value inside a method to reuse them."
             )
             return None
-        is_disowned, changes = self._retrain or method.code in self._outdated, []
+        must_retrain, changes = self._retrain or method.code in self._outdated, []
         for code, inputs in self._log.of(method.code).items():
             if code not in self._codes.values():  # a copy of the file in another folder may read other files
                 changes.append([name for name, seen in inputs.items() if not _is_unchanged(name, seen, method)])
-                if not changes[-1] and is_disowned:  # or it would come back when its successor's inputs change
-                    self._log.add(method.code, code, {_DISOWNED: _DISOWNED})
+                if not changes[-1] and must_retrain:  # or it would come back when its successor's inputs change
+                    self._log.add(method.code, code, {_UNOBSERVED: _UNOBSERVED})
                 elif not changes[-1]:
                     self.unchecked.add(code)
                     return code
-        if changes and not is_disowned:
+        if changes and not must_retrain:
             self._messages.say(f"{method.name} runs again, since {_shown(changes[0][0])} has changed.")
         return None
 

@@ -201,7 +201,8 @@ def test_a_new_defense_meets_the_shipped_graphs_and_nothing_else_is_trained(pape
     [protocol] = re.findall(r"We evaluate [^<]*", Path("reports/latest/index.html").read_text("utf-8"))
     assert "Meta-PGD" in protocol and "meta-pgd-" not in protocol
     assert re.search("^Mine .*≤", printed, re.MULTILINE)
-    assert all("Mine" in warning for warning in re.findall("Warning:.*", printed))
+    warnings = re.findall("Warning:.*", printed)
+    assert len(warnings) <= 3 and all("Mine" in warning for warning in warnings)
     with closing(sqlite3.connect("reports/latest/results.db")) as store:
         assert store.execute("SELECT count(*) FROM attacks").fetchone() == (1,)  # that on its features
     assert (table.key.str.startswith("shipped-") != is_own).all()

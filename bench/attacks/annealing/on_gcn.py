@@ -47,9 +47,12 @@ def anneal(
 ) -> None:
     """`labels` are [n, classes] chances, and zero outside the test nodes. `sums` follows the flips."""
     size, (hidden, classes) = len(sums), gcn.second_weight.shape
-    floats = np.empty_like(sums), np.empty(max(hidden, classes)), np.empty(classes), np.zeros(len(flips.ends) // 2)
-    integers = np.empty(size, np.int64), np.full(size, -1), np.empty((2, 5), np.int64), np.zeros(1, np.int64)
-    _anneal(gcn, flips, sums, labels, labels.any(axis=1), width, temperature, moves, floats + integers)
+    # A kernel cannot allocate, so its arrays are made here.
+    saved, touched, turns = np.empty_like(sums), np.empty(size, np.int64), np.full(size, -1)
+    move, change, logits = np.empty((2, 5), np.int64), np.empty(max(hidden, classes)), np.empty(classes)
+    signed, count = np.zeros(len(flips.ends) // 2), np.zeros(1, np.int64)  # `signed` is each slot's change of a weight
+    scratch = saved, change, logits, signed, touched, turns, move, count
+    _anneal(gcn, flips, sums, labels, labels.any(axis=1), width, temperature, moves, scratch)
 
 
 @kernel
@@ -57,7 +60,7 @@ def _anneal(
     gcn: TwoLayers, flips: Flips, sums: np.ndarray, labels: np.ndarray, is_scored: np.ndarray,
     width: float, temperature: float, moves: int, scratch: tuple,
 ) -> None:  # fmt: skip
-    saved, change, logits, signed, touched, turns, move, count = scratch  # `signed` is each slot's change of a weight
+    saved, change, logits, signed, touched, turns, move, count = scratch
     # Unsigned indices need no test for a negative one, so that the loops over them are vectorised.
     hidden, classes = uintp(len(gcn.first_bias)), uintp(len(gcn.second_bias))
     at_g, at_q, at_s = hidden, hidden + classes, hidden + classes + classes
@@ -123,8 +126,8 @@ def _anneal(
                 for unit in range(hidden):
                     change[unit] = (sums[node, at_s] - before) * gcn.projected[node, unit]
                 spread(node, uintp(0), hidden, turn)
-        near = count[0]
-        for place in range(near):  # and those reach their neighbours' second
+        within_one_hop = count[0]  # of the nodes that are touched later, only the columns from Q on change
+        for place in range(within_one_hop):  # and those reach their neighbours' second
             node = touched[place]
             for label in range(classes):
                 logits[label] = 0
@@ -145,5 +148,5 @@ def _anneal(
                 fill(move[row, 0], move[row, 3], move[row, 4])
             for place in range(count[0]):
                 node = touched[place]
-                for column in range(uintp(0) if place < near else at_q, columns):
+                for column in range(uintp(0) if place < within_one_hop else at_q, columns):
                     sums[node, column] = saved[place, column]
